@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Where the public data sets named in docs/evidence.md are kept.
+MAMMOKIT_DATA ?= ../shared/data
+export MAMMOKIT_DATA
+
+.PHONY: install demo test lint bench evidence
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[models,dev]'
+	touch $@
+
+demo: install
+	$(BIN)/mammokit demo --out demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/predict.py
+	$(BIN)/python benchmarks/commands.py
+
+evidence: install
+	$(BIN)/python evidence/density_base.py
+	$(BIN)/python evidence/adaptation.py
+	$(BIN)/python evidence/intervals.py

@@ -1,0 +1,3 @@
+from mammokit.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Analyses of a predictions table, and the report."""

@@ -1,0 +1,1 @@
+"""The `mammokit` command: one thin module per subcommand."""

@@ -1,0 +1,1 @@
+"""The cohort's tables, the choice among images, splits and samples."""

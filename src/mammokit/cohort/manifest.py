@@ -1,0 +1,65 @@
+"""The manifest: one row per image file, with what its header cannot say."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from mammokit.core import vocabulary
+from mammokit.core.columns import Table, plain
+from mammokit.core.tables import read_table
+
+REQUIRED = ("path", "patient_id", "side", "view")
+_PRIVATE = {"name", "patientname", "firstname", "lastname", "dob", "birthdate", "dateofbirth"}
+_PRIVATE |= {"patientbirthdate"}
+
+
+def _age(table: Table, column: str) -> pd.Series:
+    ages = table.number(column)
+    table.refuse((ages < 0) | (ages > 125), column, "Give the age in years, or leave it blank.")
+    return ages.where(ages > 0)
+
+
+PARSERS: dict[str, Callable[[Table, str], pd.Series]] = {
+    **dict.fromkeys(("patient_id", "exam_id", "image_id", "accession"), Table.identifier),
+    "side": partial(Table.code, spellings=vocabulary.SIDE_SPELLINGS),
+    "view": partial(Table.code, spellings=vocabulary.VIEW_SPELLINGS),
+    "kind": partial(Table.code, spellings=vocabulary.KIND_SPELLINGS),
+    "density": partial(Table.code, spellings=vocabulary.DENSITY_SPELLINGS),
+    "split": partial(Table.code, spellings=vocabulary.SPLIT_SPELLINGS),
+    "cancer": Table.flag,
+    "date": Table.date,
+    "age": _age,
+}
+
+
+def read_manifest(path: Path, required: Sequence[str] = REQUIRED) -> pd.DataFrame:
+    table = read_table(path, ("path", *PARSERS))
+    table.require(required)
+    return parse_manifest(table, required)
+
+
+def parse_manifest(table: Table, required: Sequence[str] = REQUIRED) -> pd.DataFrame:
+    """The manifest's columns with their proper names and types, indexed by path."""
+    columns = {name: parse(table, name) for name, parse in PARSERS.items() if name in table}
+    taken = {plain(name) for name in ("path", *PARSERS)} | _PRIVATE
+    others = [name for name in map(str, table.frame.columns) if plain(name) not in taken]
+    paths = table.text("path")
+    table.refuse(paths.isna(), "path", "Give the image's file, relative to the table.")
+    paths = paths.str.replace("\\", "/").map(posixpath.normpath)
+    manifest = pd.DataFrame({"path": paths, **columns, **{n: table.text(n) for n in others}})
+
+    if "patient_id" in required:
+        table.refuse(manifest["patient_id"].isna(), "patient_id", "Every image needs its woman.")
+    manifest = manifest.drop_duplicates()
+    table.refuse(manifest["path"].duplicated(), "path", "An earlier row describes it differently.")
+    if {"patient_id", "split"} <= set(manifest):
+        earlier = manifest.groupby("patient_id")["split"].transform("first")
+        table.refuse(
+            manifest["split"] != earlier,
+            "split",
+            "An earlier row puts this woman in another split. A woman belongs to one split.",
+        )
+    return manifest.set_index("path")

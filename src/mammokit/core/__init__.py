@@ -1,0 +1,1 @@
+"""Vocabulary, errors, users' tables, safe writes, the store and the work runner."""

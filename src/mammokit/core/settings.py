@@ -1,0 +1,95 @@
+"""Settings from YAML files and `--set`, in which an unknown key is an error."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mammokit.core.errors import MammokitError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: str) -> Self:
+        """Validate `values`, or say which setting in `source` is wrong."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, first["loc"]))
+            problem = first["msg"].removeprefix("Value error, ")
+            if first["type"] == "extra_forbidden":
+                problem = "there is no such setting"
+            raise MammokitError(f"{source}: {key + ': ' if key else ''}{problem}.") from None
+
+    def override(self, overrides: Mapping[str, Any]) -> Self:
+        """A copy with dotted keys changed. A key may drop leading parts while it stays unique."""
+        values = self.model_dump(mode="json")
+        keys = list(_dotted_keys(values))
+        for key, value in overrides.items():
+            *parents, leaf = _resolve(key, keys).split(".")
+            section = values
+            for parent in parents:
+                section = section[parent]
+            section[leaf] = value
+        return self.parse(values, "--set")
+
+
+def _dotted_keys(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        yield prefix + key
+        if isinstance(value, Mapping):
+            yield from _dotted_keys(value, f"{prefix}{key}.")
+
+
+def _resolve(key: str, keys: Sequence[str]) -> str:
+    matches = [key] if key in keys else [each for each in keys if each.endswith("." + key)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise MammokitError(f"--set {key} could mean {' or '.join(matches)}. Give the whole key.")
+    leaves = {each.rpartition(".")[2]: each for each in keys}
+    close = get_close_matches(key.rpartition(".")[2], leaves, n=1)
+    hint = f"Did you mean {leaves[close[0]]}?" if close else f"Choose from: {', '.join(keys)}."
+    raise MammokitError(f"--set {key}: there is no such setting. {hint}")
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, section by section."""
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = merge(base[key], value) if nested else value
+    return merged
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """`KEY=VALUE` texts as a mapping, each value read as YAML."""
+    parsed = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise MammokitError(f"--set {assignment}: write KEY=VALUE, as in --set preset=small.")
+        parsed[key.strip()] = _load_yaml(value, f"--set {key}")
+    return parsed
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise MammokitError(f"{path} does not exist.")
+    values = _load_yaml(path.read_bytes(), str(path))
+    if not isinstance(values, dict):
+        raise MammokitError(f"{path} must hold `key: value` lines.")
+    return values
+
+
+def _load_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise MammokitError(f"{source} is not valid YAML: {error}") from None

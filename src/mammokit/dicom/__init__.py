@@ -1,0 +1,1 @@
+"""DICOM headers and pixels, by the standard."""

@@ -1,0 +1,72 @@
+"""Opening DICOM files, and finding attributes wherever a vendor put them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydicom import Dataset, dcmread
+from pydicom.multival import MultiValue
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from mammokit.core.errors import UnusableError
+
+NOT_DICOM = "not a DICOM file"
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(132)
+    # Without a preamble, a file opens on its meta group or on its identifying group.
+    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+
+
+@contextmanager
+def open_dicom(path: Path, *, pixels: bool) -> Iterator[Dataset]:
+    """pydicom parses values on first use, so damage found anywhere in the block is the file's."""
+    if not is_dicom(path):
+        raise UnusableError(NOT_DICOM)
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            dataset = dcmread(file, stop_before_pixels=not pixels, force=True)
+            if "TransferSyntaxUID" not in dataset.file_meta:
+                implicit = dataset.original_encoding[0]
+                syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
+                dataset.file_meta.TransferSyntaxUID = syntax
+            yield dataset
+        except UnusableError:
+            raise
+        except Exception as error:
+            detail = " ".join(str(error).split())[:120]
+            raise UnusableError(f"damaged DICOM file: {detail}") from error
+
+
+def values(dataset: Dataset, keyword: str) -> list[Any]:
+    """An attribute's values. An empty attribute counts as absent."""
+    value = dataset.get(keyword)
+    if value is None or value == "":
+        return []
+    return list(value) if isinstance(value, MultiValue | list) else [value]
+
+
+def first(dataset: Dataset, keyword: str) -> Any:
+    found = values(dataset, keyword)
+    return found[0] if found and found[0] != "" else None
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    return "\\".join(str(value).strip() for value in values(dataset, keyword))
+
+
+def functional_group(dataset: Dataset, keyword: str) -> Dataset:
+    """The first frame's item of a functional group, or the top level where there is none."""
+    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
+        item = first(first(dataset, groups) or Dataset(), keyword)
+        if item is not None:
+            return item
+    return dataset
+
+
+def count_frames(dataset: Dataset) -> int:
+    return int(first(dataset, "NumberOfFrames") or 1)

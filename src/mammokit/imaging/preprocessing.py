@@ -1,0 +1,83 @@
+"""A model's preprocessing: a stored, versioned list of named steps."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, field_validator
+
+from mammokit.core.settings import Settings
+from mammokit.imaging import breast
+from mammokit.imaging.files import read_frame
+from mammokit.imaging.frame import Frame, Size
+
+Length = Annotated[int, Field(ge=32, le=8192)]
+
+
+class Preprocessing(Settings):
+    """Decode, resample to `working_size`, apply `steps`, resample to `size` (rows, columns).
+
+    Stored models depend on what each step does: a change in behaviour needs a new name.
+    """
+
+    version: Literal[1] = 1
+    size: tuple[Length, Length]
+    working_size: tuple[Length, Length] | None = None
+    reduced_decoding: bool = True
+    resampler: Literal["area", "bilinear"] = "area"
+    steps: tuple[str, ...] = ()
+
+    @field_validator("steps")
+    @classmethod
+    def _known(cls, steps: tuple[str, ...]) -> tuple[str, ...]:
+        if not set(steps) <= set(STEPS):
+            raise ValueError(f"choose from {', '.join(STEPS)}")
+        return steps
+
+    def load(self, path: Path) -> Frame:
+        at_least = (self.working_size or self.size) if self.reduced_decoding else None
+        return self.apply(read_frame(path, at_least))
+
+    def apply(self, frame: Frame) -> Frame:
+        frame = frame.resized(self.working_size or self.size, self.resampler)
+        breast.check_not_blank(frame.pixels)
+        for step in self.steps:
+            frame = STEPS[step](frame, self.size)
+        return frame.resized(self.size, self.resampler)
+
+    def pixels(self, path: Path) -> NDArray[np.float16]:
+        """At the store's precision, so that a cached image equals a fresh one."""
+        return self.load(path).pixels.astype(np.float16)
+
+
+def _dark_air(frame: Frame, _: Size) -> Frame:
+    return frame.with_pixels(1 - frame.pixels) if breast.air_is_bright(frame.pixels) else frame
+
+
+def _mask_breast(frame: Frame, _: Size) -> Frame:
+    share, air = breast.find_breast(frame.pixels)
+    pixels = np.clip((frame.pixels - air) / (1 - air), 0, 1) * share
+    return Frame(pixels.astype(np.float32), frame.transform, share)
+
+
+def _breast_of(frame: Frame) -> NDArray[np.float32]:
+    return breast.find_breast(frame.pixels)[0] if frame.breast is None else frame.breast
+
+
+def _chest_wall_left(frame: Frame, _: Size) -> Frame:
+    return frame.mirrored() if breast.chest_wall_is_right(_breast_of(frame)) else frame
+
+
+def _crop_to_breast(frame: Frame, size: Size) -> Frame:
+    # Twice the final size: the last resampling then averages, which interpolation does not.
+    return frame.cropped(*breast.bounding_box(_breast_of(frame)), (2 * size[0], 2 * size[1]))
+
+
+STEPS: dict[str, Callable[[Frame, Size], Frame]] = {
+    "dark-air": _dark_air,
+    "mask-breast": _mask_breast,
+    "chest-wall-left": _chest_wall_left,
+    "crop-to-breast": _crop_to_breast,
+}

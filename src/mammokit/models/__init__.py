@@ -1,0 +1,1 @@
+"""Networks, tasks, batches and the model folder."""

@@ -1,0 +1,1 @@
+"""The simulator: screening archives whose truth is known."""

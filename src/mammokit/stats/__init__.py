@@ -1,0 +1,1 @@
+"""Metrics, intervals and calibration, as plain functions of arrays."""
