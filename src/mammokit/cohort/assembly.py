@@ -62,7 +62,9 @@ def _describe(
         if name not in files:
             files[name] = pd.Series(index=files.index, dtype=dtype)
     # A picture has no header to tell its kind.
-    files["kind"] = files["kind"].mask(files["kind"].isna() & files.index.isin(manifest.index), "ffdm")
+    files["kind"] = files["kind"].mask(
+        files["kind"].isna() & files.index.isin(manifest.index), "ffdm"
+    )
     files["kind"] = files["kind"].fillna("other")
     return files.rename_axis("path").reset_index().astype({"path": "string"})
 
@@ -116,7 +118,12 @@ def _cancer_labels(files: pd.DataFrame, exams: pd.DataFrame) -> pd.DataFrame:
     for suffix, part in parts.items():
         worst = part["cancer"].astype("Int64").groupby(part["exam_id"]).max()
         labels[f"cancer{suffix}"] = labels["exam_id"].map(worst).astype("Int64")
-    unknown = {"recalled": "Int64", "outcome": "string", "reason": "string", "time_reason": "string"}
+    unknown = {
+        "recalled": "Int64",
+        "outcome": "string",
+        "reason": "string",
+        "time_reason": "string",
+    }
     for suffix in parts:
         unknown |= {f"event{suffix}": "Int64", f"time_years{suffix}": "float64"}
     return labels.assign(**{name: pd.Series(dtype=dtype) for name, dtype in unknown.items()})

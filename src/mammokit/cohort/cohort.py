@@ -66,9 +66,17 @@ class Cohort:
 
     def of_women(self, patient_ids: Iterable[str]) -> Self:
         """The part of the cohort that belongs to these women, with all of their exams."""
-        women = set(patient_ids)
-        current = {name: table for name, table in self.tables.items() if self.is_current(name)}
-        parts = {name: table[table["patient_id"].isin(women)] for name, table in current.items()}
+        return self._where("patient_id", list(patient_ids))
+
+    def of_exams(self, exam_ids: Iterable[str]) -> Self:
+        return self._where("exam_id", list(exam_ids))
+
+    def _where(self, column: str, ids: list[str]) -> Self:
+        parts = {
+            name: table[table[column].isin(ids)] if column in table else table
+            for name, table in self.tables.items()
+            if self.is_current(name)
+        }
         part = replace(self, tables=parts)
         for name in _MADE_FROM.keys() & parts.keys():
             part = part.with_table(name, parts[name])

@@ -31,7 +31,9 @@ def split_cohort(
 
     order = _interleave(strata[given.isna()], seed)
     ends = np.round(np.cumsum([test, validation]) * len(order))
-    drawn = np.array(["test", "validation", "train"])[np.searchsorted(ends, range(len(order)), "right")]
+    drawn = np.array(["test", "validation", "train"])[
+        np.searchsorted(ends, range(len(order)), "right")
+    ]
     splits = pd.DataFrame({"split": given.fillna(pd.Series(drawn, order, dtype="string"))})
     splits["fold"] = _folds(strata[splits["split"] != "test"], folds, seed)
     splits["from_source"] = given.notna()

@@ -3,13 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
 from mammokit.core.columns import Table, cell_text, plain
 from mammokit.core.errors import MammokitError
+from mammokit.core.output import output_file
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 WRITABLE = (".csv", ".tsv", ".parquet", ".xlsx")
@@ -25,7 +27,9 @@ def read_table(source: str | Path | pd.DataFrame, expected: Iterable[str] = ()) 
         return Table(source.set_axis(range(1, len(source) + 1)), "the table")
     path = Path(source)
     if not path.is_file():
-        raise MammokitError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+        raise MammokitError(
+            f"{path} is not a file." if path.exists() else f"{path} does not exist."
+        )
     suffix = path.suffix.lower()
     try:
         if suffix == ".parquet":
@@ -67,7 +71,9 @@ def _text_rows(path: Path) -> list[list[str]]:
     try:
         return list(reader)
     except csv.Error as error:
-        raise MammokitError(f"{path}, line {reader.line_num}: check its quotes ({error}).") from None
+        raise MammokitError(
+            f"{path}, line {reader.line_num}: check its quotes ({error})."
+        ) from None
 
 
 def _find_header(rows: Sequence[list[str]], names: set[str]) -> tuple[tuple[int, int], int]:
@@ -105,14 +111,27 @@ def _unescape(column: pd.Series) -> pd.Series:
     return column.mask(column.str.match("'" + _FORMULA), column.str[1:])
 
 
-def check_writable(path: Path) -> None:
-    if path.suffix.lower() not in WRITABLE:
-        raise MammokitError(f"{path}: end the name with one of {', '.join(WRITABLE)}.")
+@contextmanager
+def output_table(
+    out: str | Path | None, *, force: bool
+) -> Iterator[Callable[[pd.DataFrame], pd.DataFrame]]:
+    """Check `out` before the work, and yield a function that writes a table there, if anywhere."""
+    if out is None:
+        yield lambda table: table
+        return
+    if Path(out).suffix.lower() not in WRITABLE:
+        raise MammokitError(f"{out}: end the name with one of {', '.join(WRITABLE)}.")
+    with output_file(Path(out), force=force) as partial:
+
+        def write(table: pd.DataFrame) -> pd.DataFrame:
+            write_table(table, partial)
+            return table
+
+        yield write
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write in the format that the extension names. Text never becomes a formula."""
-    check_writable(path)
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         frame.to_parquet(path, index=False)

@@ -62,7 +62,10 @@ def read_view(dataset: Dataset) -> str | None:
 
 def read_modifiers(dataset: Dataset) -> list[str]:
     view = first(dataset, "ViewCodeSequence") or Dataset()
-    items = [*values(view, "ViewModifierCodeSequence"), *values(dataset, "ViewModifierCodeSequence")]
+    items = [
+        *values(view, "ViewModifierCodeSequence"),
+        *values(dataset, "ViewModifierCodeSequence"),
+    ]
     found = _meanings(items, _MODIFIER_CODES)
     paddle = text(dataset, "PaddleDescription").upper()
     if re.search("SPOT|SPT", paddle):

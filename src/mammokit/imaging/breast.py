@@ -46,7 +46,10 @@ def find_breast(pixels: Pixels) -> tuple[Pixels, float]:
     # Grey opening removes frames and lettering, and cuts the bridges that they make.
     kernel = np.ones((height // 22 | 1, width // 22 | 1), np.uint8)
     solid = cv2.morphologyEx(
-        level.astype(np.float32), cv2.MORPH_OPEN, kernel, borderType=cv2.BORDER_CONSTANT,
+        level.astype(np.float32),
+        cv2.MORPH_OPEN,
+        kernel,
+        borderType=cv2.BORDER_CONSTANT,
         borderValue=0,
     )
     outlines, _ = cv2.findContours(

@@ -30,7 +30,9 @@ def project(woman: Woman, side: str, view: str, size: Size) -> Projection:
     muscle = np.zeros(size, np.float32)
     if view == "MLO":
         centre += 0.05
-        muscle = np.clip((1 - x / random.uniform(0.22, 0.32) - y / random.uniform(0.5, 0.62)) * 9, 0, 1)
+        muscle = np.clip(
+            (1 - x / random.uniform(0.22, 0.32) - y / random.uniform(0.5, 0.62)) * 9, 0, 1
+        )
     across, down = x / (depth * random.uniform(0.96, 1.04)), (y - centre) / half_height
     if view == "MLO":  # The breast sags, and its upper edge runs on into the axilla.
         down = down - 0.2 * across

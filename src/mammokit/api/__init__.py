@@ -1,0 +1,25 @@
+"""One function per command. Each imports what it needs when it is called, so start-up is quick."""
+
+from mammokit.api.auditing import audit, study
+from mammokit.api.checks import doctor
+from mammokit.api.cohorts import export, import_dataset, index, render, simulate, split
+from mammokit.api.demonstration import demo
+from mammokit.api.modelling import adapt, predict, train
+from mammokit.core.errors import MammokitError
+
+__all__ = [
+    "MammokitError",
+    "adapt",
+    "audit",
+    "demo",
+    "doctor",
+    "export",
+    "import_dataset",
+    "index",
+    "predict",
+    "render",
+    "simulate",
+    "split",
+    "study",
+    "train",
+]

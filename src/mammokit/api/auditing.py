@@ -1,0 +1,65 @@
+"""Audits and studies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mammokit.core.errors import require_models
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mammokit.audit.report import Audit
+    from mammokit.cohort.cohort import Cohort
+
+
+def audit(
+    table: str | Path | pd.DataFrame,
+    *,
+    out: str | Path,
+    cohort: str | Path | Cohort | None = None,
+    config: str | Path | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Audit:
+    """Judge a table of predictions. `options` are the command's, and override `config`'s."""
+    from mammokit.audit.run import run_audit
+    from mammokit.audit.settings import AuditSettings
+    from mammokit.cohort.cohort import open_cohort
+    from mammokit.core.output import output_folder
+    from mammokit.core.settings import read_yaml
+
+    given = {name: value for name, value in options.items() if value is not None}
+    values = (read_yaml(Path(config)) if config else {}) | given
+    settings = AuditSettings.parse(values, str(config or "audit"))
+    source = Path(table) if isinstance(table, str) else table
+    with output_folder(Path(out), "audit", force=force) as folder:
+        result = run_audit(source, None if cohort is None else open_cohort(cohort), settings)
+        result.save(folder)
+    return result
+
+
+def study(
+    name: str,
+    cohort: str | Path | Cohort,
+    *,
+    out: str | Path,
+    targets: Sequence[str | Path | Cohort] = (),
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    force: bool = False,
+) -> Audit:
+    """Run a paper's whole experiment. After an interruption, the same call goes on from there."""
+    require_models()
+    from mammokit.cohort.cohort import open_cohort
+    from mammokit.core import registry
+    from mammokit.core.output import output_folder
+
+    paper = registry.find("mammokit.studies", name, "study")
+    source, others = open_cohort(cohort), [open_cohort(target) for target in targets]
+    with output_folder(Path(out), "study", force=force) as folder:
+        result: Audit = paper.run(source, others, settings or {}, folder, workers)
+        result.save(folder)
+    return result

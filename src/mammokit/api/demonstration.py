@@ -1,0 +1,47 @@
+"""The whole flow on phantoms, with no download."""
+
+from pathlib import Path
+
+from mammokit.api.auditing import audit, study
+from mammokit.api.cohorts import index, simulate, split
+from mammokit.api.modelling import adapt, predict, train
+from mammokit.core.errors import require_models
+from mammokit.core.progress import log
+
+
+def demo(
+    out: str | Path = "demo", *, women: int = 400, workers: int | None = None, force: bool = False
+) -> list[Path]:
+    """Train on one site's FFDM, adapt to another's synthetic 2D, and audit. Returns the reports."""
+    require_models()
+    from mammokit.core.output import claim_folder
+
+    out = Path(out)
+    claim_folder(out, "demo", force=force)
+    for site, kind in (("north", "ffdm"), ("south", "synthetic")):
+        log.info("Simulating and indexing the %s site's archive.", site)
+        archive = simulate(
+            out / f"{site}-archive",
+            women=women,
+            site=site,
+            kinds=[kind],
+            height=160,
+            workers=workers,
+        )
+        index(
+            archive / "images", metadata=archive / "manifest.csv", out=out / site, workers=workers
+        )
+        split(out / site, test=0.35)
+
+    north, south, scores = out / "north", out / "south", out / "density.csv"
+    small = {"preset": "small"}
+    log.info("Training on the north site's FFDM.")
+    model = train("density", north, out=out / "model", settings=small, workers=workers)
+    log.info("Adapting to the south site's synthetic 2D, and auditing the result.")
+    adapted = adapt(model, south, out=out / "adapted", max_images=500, workers=workers)
+    predict(adapted, south, split="test", out=scores, workers=workers, force=force)
+    audit(scores, cohort=south, by=["age"], out=out / "audit")
+    log.info("Running the density paper's study.")
+    brief = small | {"sizes": [25, 100, 250]}
+    study("density", north, targets=[south], settings=brief, out=out / "study", workers=workers)
+    return [out / "audit" / "report.html", out / "study" / "report.html"]

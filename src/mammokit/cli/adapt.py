@@ -1,0 +1,35 @@
+from typing import Annotated
+
+from typer import Option
+
+from mammokit import api
+from mammokit.cli.options import CohortFolder, Force, ModelName, OutFolder, Seed, Workers
+
+
+def command(
+    model: ModelName,
+    cohort: CohortFolder,
+    out: OutFolder,
+    method: Annotated[
+        str, Option(metavar="M", help="auto, vector, matrix, last-layer or new-last-layer.")
+    ] = "auto",
+    max_images: Annotated[
+        int | None, Option(metavar="N", help="Draw at most this many images.")
+    ] = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Fit a model to a site's own images and readers."""
+    adapted = api.adapt(
+        model,
+        cohort,
+        out=out,
+        method=method,
+        max_images=max_images,
+        seed=seed,
+        workers=workers,
+        force=force,
+    )
+    summary = "{method} ({parameters:,} parameters), on {images:,} images of {women:,} women"
+    print(f"Wrote {out}. Adaptation: {summary.format(**adapted.description.calibration[-1])}.")

@@ -1,0 +1,56 @@
+"""The command's entry point: a user's mistake is one message and status 2."""
+
+import logging
+import sys
+from importlib import import_module
+
+import typer
+
+from mammokit import __version__
+from mammokit.core.errors import MammokitError
+from mammokit.core.progress import log
+
+# In the order of the work. Each has a module here, with a function named `command`.
+COMMANDS = (
+    *("demo", "simulate", "index", "import", "split", "export", "render"),
+    *("train", "adapt", "predict", "audit", "study", "doctor"),
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for name in COMMANDS:
+    app.command(name)(import_module(f"mammokit.cli.{name.replace('import', 'import_')}").command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Print the version."
+    ),
+) -> None:
+    """From a breast-screening archive to density, and an audit of whom a model works for.
+
+    Research software, not a medical device.
+    """
+
+
+def main() -> None:
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="mammokit")
+    except (MammokitError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,20 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+CohortFolder = Annotated[Path, Argument(metavar="COHORT", help="A cohort's folder.")]
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A model's folder, or density-base.")]
+OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write.")]
+OutTable = Annotated[
+    Path, Option("--out", metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file.")
+]
+Force = Annotated[bool, Option("--force", help="Write over files that mammokit did not make.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Cores to use.  [default: all]")]
+Seed = Annotated[int, Option(min=0, metavar="S", help="The same seed gives the same result.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, as in preset=small. Repeatable."),
+]

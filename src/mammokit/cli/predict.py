@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mammokit import api
+from mammokit.cli.options import Force, ModelName, OutTable, Workers
+from mammokit.core.wording import count
+
+
+def command(
+    model: ModelName,
+    source: Annotated[
+        Path, Argument(metavar="INPUT", help="A cohort, or a folder of DICOM files.")
+    ],
+    out: OutTable,
+    split: Annotated[str | None, Option(metavar="S", help="Only this split's women.")] = None,
+    kind: Annotated[
+        list[str] | None, Option(metavar="K", help="Use this kind of image. Repeatable.")
+    ] = None,
+    precision: Annotated[str, Option(metavar="P", help="auto, float32 or bfloat16.")] = "auto",
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Score every exam, or say why it cannot be scored."""
+    table = api.predict(
+        model,
+        source,
+        out=out,
+        split=split,
+        kinds=kind or (),
+        precision=precision,
+        workers=workers,
+        force=force,
+    )
+    scored = table["reason"].isna()
+    print(f"Wrote {out}: {count(scored.sum(), 'exam')} scored.")
+    for reason, rows in table["reason"].value_counts().head(5).items():
+        print(f"Not scored ({rows:,}): {reason}")
+    if partly := table.loc[scored, "skipped"].count():
+        print(f"Scored without some of their images ({partly:,}): see the `skipped` column.")

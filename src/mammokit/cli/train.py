@@ -1,0 +1,27 @@
+from typing import Annotated
+
+from typer import Argument
+
+from mammokit import api
+from mammokit.cli.options import Assignments, CohortFolder, Force, OutFolder, Workers
+
+
+def command(
+    recipe: Annotated[
+        str, Argument(metavar="RECIPE", help="A YAML file, or a name such as density.")
+    ],
+    cohort: CohortFolder,
+    out: OutFolder,
+    assignments: Assignments = None,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Train a model on a cohort's train split."""
+    from mammokit.core.settings import parse_assignments
+
+    settings = parse_assignments(assignments or [])
+    model = api.train(recipe, cohort, out=out, settings=settings, workers=workers, force=force)
+    figures = (
+        f"{name} {round(value, 3):g}" for name, value in model.description.validation.items()
+    )
+    print(f"Wrote {out}. Validation: {', '.join(figures)}.")

@@ -1,0 +1,41 @@
+"""What a network is given: the distinct images, and where each belongs in each sample."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mammokit.cohort.samples import ABSENT, Samples, compact
+
+# An image's pixels [row, column] or its stored features, by its row in `Samples.images`.
+Fetch = Callable[[int], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Tensor  # [image, row, column] pixels, or [image, ...] stored features
+    index: Tensor  # [sample, visit, side, view] into `images`
+    years_before: Tensor  # [sample, visit]
+    covariates: Tensor  # [sample, covariate]
+
+    @property
+    def present(self) -> Tensor:
+        return self.index != ABSENT
+
+
+def make_batch(
+    samples: Samples, rows: NDArray[np.intp], fetch: Fetch, device: torch.device
+) -> Batch:
+    used, index = compact(samples.index[rows])
+    arrays = np.stack([fetch(image) for image in used]), index
+    images, places = (torch.from_numpy(array).to(device) for array in arrays)
+    return Batch(
+        images.float(),
+        places,
+        torch.from_numpy(samples.years_before[rows]).to(device),
+        torch.from_numpy(samples.covariates[rows]).to(device),
+    )

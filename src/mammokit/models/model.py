@@ -1,0 +1,124 @@
+"""A model and its folder: safetensors weights and `model.json`. Nothing in it is ever run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import safetensors.torch
+import torch
+from pydantic import BeforeValidator, SerializeAsAny
+
+from mammokit import __version__
+from mammokit.cohort.samples import Inputs
+from mammokit.core import registry
+from mammokit.core.errors import MammokitError
+from mammokit.core.hashing import fingerprint, hash_bytes
+from mammokit.core.output import read_description, write_json
+from mammokit.core.settings import Settings
+from mammokit.imaging.preprocessing import Preprocessing
+from mammokit.models.network import Network, NetworkSettings
+from mammokit.models.task import Task
+
+FORMAT_VERSION = 1
+BUILT_IN = Path(__file__).parent / "built_in"
+WEIGHTS = "weights.safetensors"
+
+
+def _by_name(package: str, what: str) -> BeforeValidator:
+    def parse(value: Any) -> Any:
+        values = {"name": value} if isinstance(value, str) else value
+        if not isinstance(values, Mapping):
+            return value
+        return registry.find(package, str(values.get("name")), what).Settings.model_validate(values)
+
+    return BeforeValidator(parse)
+
+
+class Blueprint(Settings):
+    """All that it takes to build a model and feed it."""
+
+    task: Annotated[SerializeAsAny[Task], _by_name("mammokit.models.tasks", "task")]
+    architecture: Annotated[
+        SerializeAsAny[NetworkSettings], _by_name("mammokit.models.networks", "architecture")
+    ]
+    inputs: Inputs = Inputs()
+    preprocessing: Preprocessing
+
+    def build(self, *, for_training: bool) -> Network:
+        size, outputs = self.preprocessing.size, self.task.OUTPUTS
+        return self.architecture.build(size, outputs, for_training=for_training)
+
+
+class Provenance(Settings):
+    """What a model or its ancestors learned from. It never holds a patient id."""
+
+    data: Literal["phantom", "real"] = "real"
+    kinds: tuple[str, ...] = ()
+    image_hashes: tuple[str, ...] = ()
+
+    def __or__(self, other: "Provenance") -> "Provenance":
+        return Provenance(
+            data="phantom" if "phantom" in (self.data, other.data) else "real",
+            kinds=tuple(sorted({*self.kinds, *other.kinds})),
+            image_hashes=tuple(sorted({*self.image_hashes, *other.image_hashes})),
+        )
+
+
+class Description(Blueprint):
+    format_version: int = FORMAT_VERSION
+    mammokit: str = __version__
+    needs_adaptation: bool = False  # Until then it gives a score only.
+    calibration: tuple[dict[str, Any], ...] = ()  # Each is already in the last layer's weights.
+    validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
+    recipe: dict[str, Any]
+    trained_on: Provenance
+
+
+@dataclass(frozen=True)
+class Model:
+    description: Description
+    network: Network
+
+    def encoder_fingerprint(self) -> str:
+        weights = hash_bytes(safetensors.torch.save(_tensors(self.network.encoder)))
+        return fingerprint(self.description.architecture.model_dump(mode="json"), weights)
+
+    def save(self, folder: Path) -> None:
+        tensors = {name: _smallest(tensor) for name, tensor in _tensors(self.network).items()}
+        (folder / WEIGHTS).write_bytes(safetensors.torch.save(tensors))
+        write_json(folder / "model.json", self.description.model_dump(mode="json"))
+
+
+def _tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    plain = torch.contiguous_format
+    return {name: t.cpu().clone(memory_format=plain) for name, t in module.state_dict().items()}
+
+
+def _smallest(tensor: torch.Tensor) -> torch.Tensor:
+    """Half precision, where that loses nothing."""
+    lossless = tensor.dtype == torch.float32 and torch.equal(tensor.half().float(), tensor)
+    return tensor.half() if lossless else tensor
+
+
+def load_model(source: str | Path | Model) -> Model:
+    """A model folder, or a built-in model by name."""
+    if isinstance(source, Model):
+        return source
+    built_in = sorted(path.parent.name for path in BUILT_IN.glob("*/model.json"))
+    folder = Path(source)
+    if str(source) in built_in and not (folder / "model.json").exists():
+        folder = BUILT_IN / source
+    remedy = (
+        f"Give a folder from `mammokit train` or `adapt`, or a built-in: {', '.join(built_in)}."
+    )
+    values = read_description(folder, "model", FORMAT_VERSION, remedy)
+    description = Description.parse(values, str(folder / "model.json"))
+    network = description.build(for_training=False)
+    try:
+        network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+    except (OSError, RuntimeError, safetensors.SafetensorError):
+        raise MammokitError(
+            f"{folder / WEIGHTS} is missing, damaged or another model's. Copy the folder again."
+        ) from None
+    return Model(description, network.eval())

@@ -1,0 +1,1 @@
+"""One module per network, each with a `Settings` that builds it."""

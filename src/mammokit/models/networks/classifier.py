@@ -1,0 +1,27 @@
+"""An image encoder and one linear layer."""
+
+from torch import Tensor, nn
+
+from mammokit.imaging.frame import Size
+from mammokit.models.backbones import BackboneSettings, Encoder
+from mammokit.models.batch import Batch
+from mammokit.models.network import Network, NetworkSettings, Outputs
+
+
+class Classifier(Network):
+    def __init__(self, encoder: Encoder, outputs: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.last_layer = nn.Linear(encoder.features, outputs)
+        nn.init.zeros_(self.last_layer.weight)  # Random errors would wreck a pretrained encoder.
+
+    def head(self, features: Tensor, batch: Batch) -> Outputs:
+        # A sample of one image is that image's vector; a larger one is the mean of its exam's.
+        present = batch.present[:, 0].flatten(1)[..., None]
+        pooled = (features[batch.index[:, 0].flatten(1)] * present).sum(dim=1) / present.sum(dim=1)
+        return {"features": pooled, "logits": self.last_layer(pooled)}
+
+
+class Settings(BackboneSettings, NetworkSettings):
+    def build(self, size: Size, outputs: int, *, for_training: bool) -> Network:
+        return Classifier(Encoder(self, size, for_training=for_training), outputs)

@@ -1,0 +1,45 @@
+"""The pre-activation ResNet-34 (He et al., 2016), with group normalisation."""
+
+from math import gcd
+
+from torch import Tensor, nn
+
+BLOCKS_PER_STAGE = (3, 4, 6, 3)
+
+
+def _activation(channels: int) -> nn.Sequential:
+    # 32 groups, as Wu and He (2018) advise, or fewer so that each holds two channels or more.
+    return nn.Sequential(nn.GroupNorm(gcd(32, channels // 2), channels), nn.ReLU(inplace=True))
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    return layer
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.activation = _activation(inputs)
+        last = _convolution(outputs, outputs, 3)
+        nn.init.zeros_(last.weight)  # Each block starts as the identity, which trains faster.
+        self.residual = nn.Sequential(
+            _convolution(inputs, outputs, 3, stride), _activation(outputs), last
+        )
+        self.projection = _convolution(inputs, outputs, 1, stride) if stride > 1 else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        activated = self.activation(x)
+        return self.residual(activated) + (self.projection(activated) if self.projection else x)
+
+
+def preact_resnet34(width: int) -> nn.Sequential:
+    """From [image, 1, row, column] to a map of 8 × `width` channels."""
+    layers: list[nn.Module] = [_convolution(1, width, 7, stride=2), nn.MaxPool2d(3, 2, 1)]
+    channels = width
+    for stage, blocks in enumerate(BLOCKS_PER_STAGE):
+        for block in range(blocks):
+            layers.append(Block(channels, width << stage, stride=2 if stage and not block else 1))
+            channels = width << stage
+    return nn.Sequential(*layers, _activation(channels))

@@ -1,0 +1,98 @@
+"""BI-RADS density: four classes per image, and the exam as the mean of its images' probabilities."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from mammokit.audit.density import SCORE_COLUMN, DensityReadings, as_classes
+from mammokit.cohort.cohort import Cohort
+from mammokit.cohort.samples import Samples
+from mammokit.core.vocabulary import DENSITIES, PROBABILITY_COLUMNS
+from mammokit.models.network import Network, Outputs
+from mammokit.models.task import Task
+from mammokit.stats import calibration
+
+
+class Settings(Task):
+    OUTPUTS: ClassVar[int] = len(DENSITIES)
+    METHODS: ClassVar[tuple[str, ...]] = tuple(calibration.METHODS)
+
+    # Readers mostly err by one category: the label may be spread over its neighbours by this SD.
+    label_spread: float = Field(0.0, ge=0)
+
+    def labelled(self, cohort: Cohort) -> pd.Series:
+        return cohort.exams.loc[cohort.exams["density"].notna(), "exam_id"]
+
+    def targets(self, cohort: Cohort, samples: Samples) -> Tensor:
+        density = cohort.exams.set_index("exam_id")["density"]
+        return torch.tensor(as_classes(density[samples.table["exam_id"]]))
+
+    def strata(self, targets: Tensor) -> NDArray[np.intp]:
+        return targets.numpy()
+
+    def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
+        if self.label_spread:
+            steps = targets[:, None] - torch.arange(self.OUTPUTS, device=targets.device)
+            targets = torch.softmax(-((steps / self.label_spread) ** 2) / 2, dim=1)
+        return functional.cross_entropy(outputs["logits"].float(), targets)
+
+    def figures(self, outputs: Outputs, targets: Tensor, samples: Samples) -> dict[str, float]:
+        data = as_labelled(outputs, targets, samples)
+        return exam_readings(data, data.logits).values()
+
+    def calibrate(
+        self,
+        network: Network,
+        outputs: Outputs,
+        targets: Tensor,
+        samples: Samples,
+        method: str,
+        seed: int,
+    ) -> dict[str, Any]:
+        adjustment = calibration.METHODS[method](as_labelled(outputs, targets, samples), seed)
+        layer = network.last_layer
+        weight, bias = (each.detach().cpu().double().numpy() for each in (layer.weight, layer.bias))
+        layer.load_state_dict(
+            {
+                "weight": torch.from_numpy(adjustment.matrix @ weight + adjustment.weights),
+                "bias": torch.from_numpy(adjustment.matrix @ bias + adjustment.bias),
+            }
+        )
+        return {"method": adjustment.method, "parameters": adjustment.parameters}
+
+    def columns(self, outputs: Outputs | None, samples: Samples, calibrated: bool) -> pd.DataFrame:
+        exams, exam_ids = pd.factorize(samples.table["exam_id"])
+        probabilities = np.empty((0, self.OUTPUTS))
+        if outputs:
+            probabilities = calibration.exam_probabilities(
+                outputs["logits"].double().numpy(), exams
+            )
+        categories = pd.DataFrame(probabilities, exam_ids, list(PROBABILITY_COLUMNS))
+        categories.insert(0, "density", pd.array(DENSITIES, "string")[probabilities.argmax(axis=1)])
+        # Readers' thresholds differ between sites, so categories need a site's own labels.
+        table = categories if calibrated else categories.iloc[:0].reindex(exam_ids)
+        table.insert(0, SCORE_COLUMN, probabilities @ np.linspace(0, 1, self.OUTPUTS))
+        return table
+
+
+def as_labelled(outputs: Outputs, targets: Tensor, samples: Samples) -> calibration.Labelled:
+    return calibration.Labelled(
+        outputs["features"].double().numpy(),
+        outputs["logits"].double().numpy(),
+        targets.numpy(),
+        pd.factorize(samples.table["exam_id"])[0],
+        pd.factorize(samples.table["patient_id"], sort=True)[0],
+    )
+
+
+def exam_readings(data: calibration.Labelled, logits: NDArray[np.float64]) -> DensityReadings:
+    """One row per exam, in the order in which the samples first mention them."""
+    first_image = np.unique(data.bags, return_index=True)[1]
+    probabilities = calibration.exam_probabilities(logits, data.bags)
+    return DensityReadings.of(data.classes[first_image], probabilities)

@@ -1,0 +1,141 @@
+"""Train once, then adapt to and test on each domain."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mammokit.audit.analysis import Exams
+from mammokit.audit.density import DensityReadings
+from mammokit.audit.report import Audit
+from mammokit.audit.subgroups import read_groups
+from mammokit.cohort.cohort import Cohort
+from mammokit.core.columns import Table
+from mammokit.core.progress import log
+from mammokit.inference.images import FeatureSource
+from mammokit.inference.outputs import run_head
+from mammokit.inference.prediction import seen_women
+from mammokit.models.model import Model
+from mammokit.models.tasks.density import as_labelled, exam_readings
+from mammokit.stats.calibration import Labelled, fit_each
+from mammokit.studies.density.curve import measure_curve
+from mammokit.studies.density.domains import Domain, find_domains
+from mammokit.studies.density.evaluation import UNADAPTED, Evaluation, evaluate
+from mammokit.studies.density.results import Adapted, summarise
+from mammokit.studies.density.settings import StudySettings, split_settings
+from mammokit.training.examples import Examples, load_examples
+from mammokit.training.recipe import Recipe
+from mammokit.training.sampling import draw
+from mammokit.training.train import train_model, train_stages
+
+
+def run(
+    cohort: Cohort,
+    targets: Sequence[Cohort],
+    overrides: Mapping[str, Any],
+    folder: Path,
+    workers: int | None,
+) -> Audit:
+    """The trained model goes in `folder`. Training resumes from the cache after an interruption."""
+    settings, recipe = split_settings(overrides)
+    source, *others = domains = find_domains(cohort, targets, settings.source_site, settings.seed)
+    for domain in domains:  # Fail now, not after the training.
+        domain.cohort.of_split("train"), domain.cohort.of_split("test")
+        _read_groups(domain.cohort.exams, settings)
+
+    log.info("Training on %s.", source.title)
+    stages = train_stages(_of_kind(recipe, source), source.cohort, workers)
+    (folder / "model").mkdir()
+    stages[-1].save(folder / "model")
+
+    experiment = _Experiment(settings, recipe, stages[-1], workers)
+    at_source = experiment.test_source(source, stages[0])
+    adapted = [experiment.adapt_to(domain) for domain in others]
+    return summarise(settings, stages[-1].description, at_source, adapted, experiment.left_out)
+
+
+def _of_kind(recipe: Recipe, domain: Domain) -> Recipe:
+    return recipe.override({"inputs.kinds": [domain.kind]})
+
+
+def _read_groups(exams: pd.DataFrame, settings: StudySettings) -> pd.DataFrame:
+    table = Table(exams, "the cohort's exams")
+    factors = settings.by
+    if "by" not in settings.model_fields_set:
+        factors = tuple(name for name in factors if name in table and table.text(name).count())
+    return read_groups(lambda _: table, factors, exams.index)
+
+
+@dataclass
+class _Experiment:
+    settings: StudySettings
+    recipe: Recipe
+    model: Model
+    workers: int | None
+    left_out: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def test_source(self, domain: Domain, as_trained: Model) -> Evaluation:
+        cohort, exams, test = self._test_set(domain)
+        variants = {UNADAPTED: exam_readings(test, test.logits)}
+        if as_trained is not self.model:
+            variants["not recalibrated"] = self._read(as_trained, domain, cohort)
+        return evaluate(domain, exams, variants, self.settings)
+
+    def adapt_to(self, domain: Domain) -> Adapted:
+        log.info("Adapting to %s.", domain.title)
+        cohort, exams, test = self._test_set(domain)
+        train = self._load(self.model, domain, domain.cohort.of_split("train"), "train")[1]
+        drawn = train[draw(len(train.classes), self.settings.images, self.settings.seed)]
+        adjustments = fit_each((drawn, self.settings.seed))
+        variants = {UNADAPTED: exam_readings(test, test.logits)}
+        for method, adjustment in adjustments.items():
+            variants[method] = exam_readings(test, adjustment.apply(test.logits, test.features))
+        if self.settings.scratch:
+            log.info("Training from scratch on %s.", domain.title)
+            recipe = _of_kind(self.recipe, domain).override({"pretrained": False, "frozen": False})
+            scratch = train_model(recipe, domain.cohort, self.workers)
+            variants["from scratch"] = self._read(scratch, domain, cohort)
+        return Adapted(
+            evaluate(domain, exams, variants, self.settings),
+            adjustments,
+            len(drawn.classes),
+            measure_curve(train, test, self.settings, self.workers),
+        )
+
+    def _test_set(self, domain: Domain) -> tuple[Cohort, Exams, Labelled]:
+        cohort = domain.cohort.of_split("test")
+        reasons = pd.Series(index=cohort.exams["exam_id"], dtype="string")
+        reasons[cohort.exams["density"].isna().to_numpy()] = "no radiologist's density"
+        seen = cohort.exams["patient_id"].isin(seen_women(self.model, cohort, self.workers))
+        reasons[seen.to_numpy()] = "woman seen in training"
+        cohort = cohort.of_exams(reasons.index[reasons.isna()])
+
+        examples, test = self._load(self.model, domain, cohort, "test")
+        views = examples.samples.images["exam_id"].value_counts()
+        reasons[reasons.isna() & ~reasons.index.isin(views.index)] = "no usable image of this kind"
+        if self.settings.four_views:
+            reasons[views.index[views < 4]] = "fewer than four views"
+            cohort = cohort.of_exams(views.index[views == 4])
+            examples, test = self._load(self.model, domain, cohort, "four-view test")
+        self.left_out[domain.title] = {why: int(n) for why, n in reasons.value_counts().items()}
+
+        exams = cohort.exams.set_index("exam_id").loc[examples.samples.table["exam_id"].unique()]
+        groups = _read_groups(exams.reset_index(), self.settings)
+        complete = (views[exams.index] == 4).to_numpy()
+        if complete.any() and not complete.all():
+            groups["views"] = pd.Series(complete).map({True: "all four", False: "fewer"})
+        return cohort, Exams(groups, exams["patient_id"]), test
+
+    def _read(self, model: Model, domain: Domain, test: Cohort) -> DensityReadings:
+        data = self._load(model, domain, test, "test")[1]
+        return exam_readings(data, data.logits)
+
+    def _load(
+        self, model: Model, domain: Domain, part: Cohort, split: str
+    ) -> tuple[Examples, Labelled]:
+        source = FeatureSource(model, self.workers)
+        examples = load_examples(_of_kind(self.recipe, domain), part, source, split)
+        outputs = run_head(model.network, examples.loaded)
+        return examples, as_labelled(outputs, examples.targets, examples.samples)

@@ -1,0 +1,70 @@
+"""A cohort's labelled samples, loaded for training or adaptation."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from mammokit.cohort.cohort import Cohort
+from mammokit.cohort.samples import Samples
+from mammokit.core.errors import MammokitError
+from mammokit.core.progress import log
+from mammokit.core.wording import count, tally
+from mammokit.inference.images import Loaded, PixelSource
+from mammokit.inference.prediction import refuse_real_images
+from mammokit.models.model import Blueprint, Provenance
+from mammokit.training.sampling import draw, of_exams
+
+
+@dataclass(frozen=True)
+class Examples:
+    loaded: Loaded
+    targets: Tensor
+
+    @property
+    def samples(self) -> Samples:
+        return self.loaded.samples
+
+    @property
+    def women(self) -> int:
+        return int(self.samples.table["patient_id"].nunique())
+
+    def hashes(self) -> list[str]:
+        return [self.loaded.hashes[image] for image in self.samples.images["image_id"]]
+
+    def provenance(self) -> Provenance:
+        images = self.samples.images
+        return Provenance(
+            data="phantom" if images["phantom"].any() else "real",
+            kinds=tuple(sorted(set(images["kind"]))),
+            image_hashes=tuple(sorted(set(self.hashes()))),
+        )
+
+
+def load_examples(
+    blueprint: Blueprint,
+    cohort: Cohort,
+    source: PixelSource,
+    split: str,
+    most: int | None = None,
+    seed: int = 0,
+) -> Examples:
+    """`split` only names the cohort's part in messages."""
+    labelled = blueprint.task.labelled(cohort)
+
+    def choose(samples: Samples) -> Samples:
+        samples = of_exams(samples, labelled)
+        return samples.take(draw(len(samples), most, seed))
+
+    loaded = source.load(cohort, blueprint.inputs, choose)
+    refuse_real_images(loaded, cohort)
+    if not len(loaded.samples):
+        why = (
+            tally(loaded.samples.reasons) if len(labelled) else f"none has a {blueprint.task.name}"
+        )
+        raise MammokitError(f"No exam in the {split} split of {cohort.name} can be used: {why}.")
+    if loaded.unusable:
+        log.info(
+            "Left out of %s: %s, as %s.",
+            *(split, count(len(loaded.unusable), "image"), tally(loaded.unusable.values())),
+        )
+    return Examples(loaded, blueprint.task.targets(cohort, loaded.samples))
