@@ -83,7 +83,7 @@ def split(
     seed: int = 0,
     force: bool = False,
 ) -> pd.DataFrame:
-    """Split a cohort by woman. Only with `force` do women leave the split their source gave them."""
+    """Split a cohort by woman. A split that the source gave is kept, unless `force`."""
     from mammokit.cohort.cohort import open_cohort
     from mammokit.cohort.splits import split_cohort
 

@@ -37,7 +37,7 @@ def join(table: Table, cohort: Cohort | None, settings: AuditSettings) -> Source
         sources = Sources(table, None)
     elif exams is None:
         raise MammokitError(
-            f"{table.name} has no exam_id column. Name its exam ids or accession numbers with --exam."
+            f"{table.name} has no exam_id column. Name its exam ids or accessions with --exam."
         )
     else:
         matched = _match(exams, cohort, table)

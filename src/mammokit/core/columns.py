@@ -26,7 +26,7 @@ def plain(text: str) -> str:
 
 
 def cell_text(value: object) -> str:
-    if isinstance(value, float | np.floating) and abs(value) < 1e15 and value == int(value):
+    if isinstance(value, float | np.floating) and value % 1 == 0 and abs(float(value)) < 1e15:
         return str(int(value))
     return value.isoformat() if isinstance(value, date) else str(value)
 

@@ -47,12 +47,10 @@ def read_table(source: str | Path | pd.DataFrame, expected: Iterable[str] = ()) 
 
 
 def _workbook_sheets(path: Path) -> list[list[list[str]]]:
-    from python_calamine import CalamineWorkbook
-
-    book = CalamineWorkbook.from_path(path)
-    sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
-    cells = (sheet.to_python(skip_empty_area=False) for sheet in sheets)
-    return [[[cell_text(cell) for cell in row] for row in rows] for rows in cells]
+    sheets = pd.read_excel(
+        path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+    )
+    return [sheet.map(cell_text).to_numpy().tolist() for sheet in sheets.values()]
 
 
 def _text_rows(path: Path) -> list[list[str]]:

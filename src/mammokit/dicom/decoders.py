@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels import pixel_array
+from pydicom.pixels.utils import pixel_array
 
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.dataset import count_frames, first
@@ -41,7 +41,9 @@ def decode(
     With `at_least` (rows, columns), JPEG 2000 stops at the coarsest resolution that is so large.
     """
     if "PixelData" not in dataset:
-        raise UnusableError(TRUNCATED if "Rows" in dataset else "no image in the file")
+        # pydicom returns nothing at all of a compressed file that ends early.
+        is_cut = "Rows" in dataset or not dataset
+        raise UnusableError(TRUNCATED if is_cut else "no image in the file")
     if (first(dataset, "SamplesPerPixel") or 1) != 1:
         raise UnusableError("not a grey image")
     rows, columns = dataset.Rows, dataset.Columns

@@ -23,9 +23,21 @@ def display(stored: NDArray[Any], dataset: Dataset) -> NDArray[np.float32]:
         low, high = (present.min(), present.max()) if present.size else (0, 0)
         brightness = (rescaled - low) / ((high - low) or 1)
     brightness = brightness.clip(0, 1)
-    if text(dataset, "PhotometricInterpretation") == "MONOCHROME1":
+    if _is_inverted(dataset):
         brightness = 1 - brightness
     return np.where(padding, 0, brightness).astype(np.float32)[offsets]
+
+
+def has_bright_padding(dataset: Dataset) -> bool:
+    """Such padding must be found at full resolution: averaged with tissue, it leaves a glow."""
+    value = first(dataset, "PixelPaddingValue")
+    if value is None:
+        return False
+    return bool(value > 2 ** (dataset.BitsStored - 1)) != _is_inverted(dataset)
+
+
+def _is_inverted(dataset: Dataset) -> bool:
+    return text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
 
 
 def _is_padding(levels: NDArray[Any], dataset: Dataset) -> NDArray[np.bool_]:

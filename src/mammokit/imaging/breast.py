@@ -12,14 +12,20 @@ NO_BREAST = "no breast found in the image"
 
 
 def check_not_blank(pixels: Pixels) -> None:
-    low, high = np.percentile(_thumbnail(pixels), [0.5, 99.5])
+    """Refuse an image with nothing larger in it than noise or lettering."""
+    rows, columns = (max(1, length // 128) for length in pixels.shape)
+    sample = pixels[::rows, ::columns]
+    low, high = np.percentile(sample, [0.5, 99.5])
     if high - low < 0.01:
         raise UnusableError(BLANK)
+    coarse = cv2.GaussianBlur(sample, (0, 0), max(1.5, min(sample.shape) / 64))
+    if np.mean(np.abs(coarse - np.median(coarse)) > 0.1 * (high - low)) < 0.025:
+        raise UnusableError(NO_BREAST)
 
 
 def air_is_bright(pixels: Pixels) -> bool:
     """Air is featureless and surrounds the breast. An image's negative gets the other answer."""
-    small = _thumbnail(pixels)
+    small = resize(pixels, (128, 128))[4:-4, 4:-4]
     low, high = np.percentile(small, [1, 99])
     level = (small - low) / max(high - low, 1e-6)
     flat = cv2.morphologyEx(level, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < 0.04
@@ -27,10 +33,6 @@ def air_is_bright(pixels: Pixels) -> bool:
     rows, columns = (np.linspace(-1, 1, length) ** 4 for length in small.shape)
     weight = flat * np.add.outer(rows, columns)
     return bool(weight[level > 0.9].sum() > weight[level < 0.1].sum())
-
-
-def _thumbnail(pixels: Pixels) -> Pixels:
-    return resize(pixels, (128, 128))[4:-4, 4:-4]
 
 
 def find_breast(pixels: Pixels) -> tuple[Pixels, float]:

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.dataset import count_frames, is_dicom, open_dicom
 from mammokit.dicom.decoders import check_size, decode
-from mammokit.dicom.display import display
+from mammokit.dicom.display import display, has_bright_padding
 from mammokit.imaging.frame import Frame, Pixels, Size, Transform
 
 PICTURE_FORMATS = ("PNG", "JPEG")
@@ -21,7 +21,7 @@ def read_frame(path: Path, at_least: Size | None = None) -> Frame:
     with open_dicom(path, pixels=True) as dataset:
         if count_frames(dataset) > 1:
             raise UnusableError(f"a volume of {count_frames(dataset)} frames, not a 2D image")
-        stored, step = decode(dataset, at_least=at_least)
+        stored, step = decode(dataset, at_least=None if has_bright_padding(dataset) else at_least)
         # A wavelet's coarse pixel is centred on the first of the pixels that it stands for.
         shift = (1 - step) / 2
         return Frame(display(stored, dataset), Transform((step, step), (shift, shift)))

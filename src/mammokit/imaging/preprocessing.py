@@ -41,8 +41,8 @@ class Preprocessing(Settings):
         return self.apply(read_frame(path, at_least))
 
     def apply(self, frame: Frame) -> Frame:
-        frame = frame.resized(self.working_size or self.size, self.resampler)
         breast.check_not_blank(frame.pixels)
+        frame = frame.resized(self.working_size or self.size, self.resampler)
         for step in self.steps:
             frame = STEPS[step](frame, self.size)
         return frame.resized(self.size, self.resampler)

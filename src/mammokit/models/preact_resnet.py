@@ -35,11 +35,11 @@ class Block(nn.Module):
 
 
 def preact_resnet34(width: int) -> nn.Sequential:
-    """From [image, 1, row, column] to a map of 8 × `width` channels."""
+    """From [image, 1, row, column] to a vector of 8 × `width` values."""
     layers: list[nn.Module] = [_convolution(1, width, 7, stride=2), nn.MaxPool2d(3, 2, 1)]
     channels = width
     for stage, blocks in enumerate(BLOCKS_PER_STAGE):
         for block in range(blocks):
             layers.append(Block(channels, width << stage, stride=2 if stage and not block else 1))
             channels = width << stage
-    return nn.Sequential(*layers, _activation(channels))
+    return nn.Sequential(*layers, _activation(channels), nn.AdaptiveAvgPool2d(1), nn.Flatten())

@@ -49,7 +49,9 @@ def project(woman: Woman, side: str, view: str, size: Size) -> Projection:
     glandular = np.clip(0.5 + 1.1 * (tendency - threshold), 0, 1) * (1 - muscle)
     glandular *= np.clip((0.96 - radius) / 0.08, 0, 1)
     strands = np.exp(-((_texture(random, size, (12, 26), 0.7) / 0.12) ** 2))
-    return Projection(*(np.float32(each) for each in (thickness, glandular, strands, muscle)))
+    return Projection(
+        *(np.asarray(each, np.float32) for each in (thickness, glandular, strands, muscle))
+    )
 
 
 def _texture(

@@ -132,10 +132,9 @@ _CANDIDATES = (
     _Prior("shift", 0.3),
     _Prior("shift", 1.0),
     _Prior("shift", 3.0),
-    _Prior("matrix", 3.0, matrix=0.3),
-    _Prior("last-layer", 3.0, features=1.0),
-    _Prior("last-layer", 3.0, features=3.0),
-    _Prior("last-layer", 3.0, features=9.0),
+    _Prior("matrix", 3.0, matrix=1.0),
+    _Prior("last-layer", 3.0, matrix=1.0, features=3.0),
+    _Prior("last-layer", 3.0, matrix=1.0, features=7.0),
 )
 
 
@@ -209,7 +208,7 @@ def fit_auto(data: Labelled, seed: int = 0) -> Adjustment:
         """Each woman's."""
         likelihood = exam_probabilities(logits, data.bags)[data.bags, data.classes]
         share = 1 / np.bincount(data.bags)[data.bags]
-        return np.bincount(women, -np.log(likelihood + 1e-12) * share)
+        return np.asarray(np.bincount(women, -np.log(likelihood + 1e-12) * share), float)
 
     gains = losses(data.logits) - np.array([losses(logits) for logits in held_out])
     # Each gain is marked down by its standard error, which favours the cautious candidates.

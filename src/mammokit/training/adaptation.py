@@ -5,7 +5,6 @@ from copy import deepcopy
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.progress import log
-from mammokit.core.wording import count
 from mammokit.inference.images import FeatureSource
 from mammokit.inference.outputs import run_head
 from mammokit.models.model import Model
@@ -34,7 +33,7 @@ def adapt_model(
     if examples.women < FEWEST_WOMEN or len(set(task.strata(examples.targets))) < 2:
         raise MammokitError(
             f"Adaptation needs at least {FEWEST_WOMEN} labelled women, of more than one class. "
-            f"It got {count(examples.women, 'woman', 'women')} from the train split of {cohort.name}."
+            f"It got {examples.women} from the train split of {cohort.name}."
         )
     adapted = calibrate(model, examples, method, seed)
     if adapted.description.calibration[-1]["method"] == "none":

@@ -30,7 +30,7 @@ class Augmentation(Settings):
             breast = (x > 0.02).float()
             if self.exposure:
                 mean = _mean(x, breast)
-                x = (x - mean) * _uniform(x, 0.6, 1.4) + mean * _uniform(x, 0.7, 1.3)
+                x = (x - mean) * _uniform(x, 0.45, 1.4) + mean * _uniform(x, 0.7, 1.3)
             if self.vendor_processing:
                 x = torch.where(_uniform(x, 0, 1) < self.vendor_processing, _process(x, breast), x)
             if self.exposure:
@@ -58,7 +58,7 @@ def _reposition(x: Tensor) -> Tensor:
 
 
 def _process(x: Tensor, breast: Tensor) -> Tensor:
-    """What digital systems do to an exposure, each to its own degree. It makes film look digital."""
+    """What digital systems do to an exposure, each to its own degree."""
     width = x.shape[-1]
 
     def local_mean(image: Tensor, sigma: float) -> Tensor:

@@ -89,7 +89,7 @@ def _key(examples: Examples) -> list[object]:
 
 
 def _finish(recipe: Recipe, model: Model, validation: Cohort, workers: int | None) -> list[Model]:
-    """Record the validation figures, then undo what class-balanced sampling did to probabilities."""
+    """Record the validation figures, then undo the bias of class-balanced sampling."""
     settings, source = recipe.training, FeatureSource(model, workers)
     examples = load_examples(
         recipe, validation, source, "validation", settings.validation_samples, settings.seed

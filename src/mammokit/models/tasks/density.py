@@ -1,4 +1,4 @@
-"""BI-RADS density: four classes per image, and the exam as the mean of its images' probabilities."""
+"""BI-RADS density: four classes per image; an exam is the mean of its images' probabilities."""
 
 from typing import Any, ClassVar
 

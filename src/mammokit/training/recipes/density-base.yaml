@@ -1,14 +1,14 @@
 # The built-in model, which is trained on scanned film and has to work on digital mammograms.
 task: {name: density, label_spread: 0.5}
-architecture: {name: classifier, backbone: mobilenetv3_large_100.ra_in1k, stage: 4}
+architecture: {name: classifier, backbone: efficientnet_b0.ra_in1k, stages: [2, 3]}
 inputs: {unit: image, kinds: [ffdm, synthetic, film]}
 preprocessing:
   working_size: [512, 512]
-  size: [224, 160]
+  size: [320, 224]
   steps: [dark-air, mask-breast, chest-wall-left, crop-to-breast]
 augmentation: {vertical_flip: true, positioning: true, exposure: true, vendor_processing: 0.7}
 training:
-  epochs: 16
+  epochs: 14
   batch_size: 16
   learning_rate: 1.0e-3
   weight_decay: 0.05

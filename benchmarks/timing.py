@@ -1,0 +1,42 @@
+"""What the benchmarks share: empty caches, clocks and peak memory."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+DATA = Path(os.environ.get("MAMMOKIT_DATA", "../shared/data")).resolve()
+SCRATCH = tempfile.TemporaryDirectory(prefix="mammokit-bench-")
+
+
+def scratch():
+    return Path(tempfile.mkdtemp(dir=SCRATCH.name))
+
+
+def timed(call, *arguments, **options):
+    """Seconds, and the result, with an empty cache."""
+    os.environ["MAMMOKIT_CACHE"] = str(scratch())
+    start = time.perf_counter()
+    result = call(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def command(*arguments, memory=False):
+    """Seconds from a cold start with an empty cache and, if asked, the tree's peak PSS in GB."""
+    line = [Path(sys.executable).with_name("mammokit"), *map(str, arguments)]
+    environment = os.environ | {"MAMMOKIT_CACHE": str(scratch())}
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(line, env=environment, stdout=subprocess.DEVNULL)
+    while memory and process.poll() is None:
+        with suppress(psutil.Error):
+            tree = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_full_info().pss for each in tree))
+        time.sleep(0.5)
+    if process.wait():
+        raise SystemExit(f"failed: {line}")
+    return time.perf_counter() - start, peak / 1e9

@@ -1,0 +1,95 @@
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+
+from mammokit import api
+from mammokit.cli.main import COMMANDS
+
+
+def test_every_command_is_a_python_call_and_is_documented():
+    manual = (ROOT / "docs/commands.md").read_text()
+    for command in COMMANDS:
+        assert callable(getattr(api, command.replace("import", "import_dataset")))
+        assert f"`{command} " in manual or f"`{command}`" in manual
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "mammokit", "--help"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"\| +(\w+)$", finished.stderr, re.MULTILINE))
+    assert "typer" in imported and not imported & {"numpy", "pandas", "pydantic", "torch"}
+
+
+def test_the_base_install_works_without_pytorch(tmp_path):
+    script = """
+import sys
+sys.modules["torch"] = None
+from mammokit import api
+api.import_dataset("manifest", api.simulate("a", women=30, height=64), out="c")
+api.audit("a/truth.csv", cohort="c", predicted="density", out="r", resamples=50)
+try:
+    api.predict("density-base", "c")
+except api.MammokitError as error:
+    print(error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "pip install '.[models]'" in printed and (tmp_path / "r/report.html").exists()
+
+
+def test_the_guides_commands_run_as_written(mammokit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    guide = (ROOT / "docs/commands.md").read_text().partition("```sh\n")[2].partition("```")[0]
+    for line in guide.splitlines():
+        status, printed = mammokit(*shlex.split(line)[1:])
+        assert status == 0, printed
+    assert (tmp_path / "report/report.html").exists()
+
+
+def test_the_demo_ends_in_two_reports(tmp_path):
+    audit, study = api.demo(tmp_path / "demo", women=30)
+    assert "Breast density audit" in audit.read_text() and "Multisite" in study.read_text()
+
+
+def test_the_doctor_passes_and_names_a_remedy_when_a_check_fails(mammokit, monkeypatch, tmp_path):
+    assert mammokit("doctor")[0] == 0
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MAMMOKIT_CACHE", str(tmp_path / "file"))
+    status, printed = mammokit("doctor")
+    assert status == 1 and re.search("FAILED Cache.*Set MAMMOKIT_CACHE", printed)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("index nowhere --out c", "nowhere is not a folder"),
+        ("import embedd x --out c", "Choose from: manifest, rsna"),
+        ("render mine.csv --out a.png", "not a DICOM"),
+        ("simulate a --women 0", "women"),
+        ("simulate . --women 1", "--force"),
+        ("split .", "not a cohort"),
+        ("export {cohort} pictures --out a.csv", "Unknown table"),
+        ("export {cohort} exams --out mine.csv", "--force"),
+        ("export {cohort} exams --out a.doc", ".parquet"),
+        ("train nothing {cohort} --out m", "density, density-base"),
+        ("train density {cohort} --out m --set epochs", "KEY=VALUE"),
+        ("predict nothing {cohort} --out a.csv", "density-base"),
+        ("predict density-base {cohort} --split tests --out a.csv", "It has: test, train"),
+        ("predict density-base . --out a.csv", "no DICOM images"),
+        ("audit nothing.csv --out r", "does not exist"),
+        ("audit mine.csv --cohort {cohort} --out r", "Check --cohort"),
+        ("study density {cohort} --out s --set draws=0", "draws"),
+    ],
+)
+def test_a_mistake_is_one_message_and_status_2(
+    mammokit, cohort, tmp_path, monkeypatch, line, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.csv").write_text("exam_id,note\n1,mine\n")
+    status, printed = mammokit(*line.format(cohort=cohort).split())
+    assert status == 2 and message in printed
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.csv"]
+    assert (tmp_path / "mine.csv").read_text().endswith("mine\n")
