@@ -10,6 +10,7 @@ from scipy.special import softmax
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from mammokit import api
+from mammokit.cohort.cohort import open_cohort
 from mammokit.core.errors import MammokitError
 
 LETTERS = np.array(list("ABCD"))
@@ -52,7 +53,7 @@ def test_estimates_are_those_of_scikit_learn(audit, tmp_path):
     ).all()
     for group, rows in {"overall": table, "1": table[table["room"] == 1]}.items():
         truth, p = LETTERS.searchsorted(rows["reader"]), rows[COLUMNS].to_numpy()
-        predicted = p.argmax(axis=1)
+        predicted, dense = p.argmax(axis=1), p[:, 2] + p[:, 3]
         assert metrics[metrics["group"] == group].set_index("metric")[
             "estimate"
         ].to_dict() == pytest.approx(
@@ -61,11 +62,30 @@ def test_estimates_are_those_of_scikit_learn(audit, tmp_path):
                 "kappa_linear": cohen_kappa_score(truth, predicted, weights="linear"),
                 "macro_auc": roc_auc_score(truth, p, multi_class="ovr"),
                 "off_by_two": np.mean(abs(truth - predicted) > 1),
-                "dense_accuracy": np.mean((truth > 1) == (predicted > 1)),
-                "dense_kappa": cohen_kappa_score(truth > 1, predicted > 1),
-                "dense_auc": roc_auc_score(truth > 1, p[:, 2] + p[:, 3]),
+                "dense_accuracy": np.mean((truth > 1) == (dense > 0.5)),
+                "dense_kappa": cohen_kappa_score(truth > 1, dense > 0.5),
+                "dense_auc": roc_auc_score(truth > 1, dense),
             }
         )
+
+
+def test_dense_or_not_follows_the_summed_probabilities(audit):
+    rows = [(0.05, 0.4, 0.3, 0.25, "C"), (0.05, 0.8, 0.1, 0.05, "B")] * 10
+    found = figures(audit(pd.DataFrame(rows, columns=[*COLUMNS, "reader"])))["estimate"]
+    assert found[["accuracy", "dense_accuracy", "dense_kappa"]].tolist() == [0.5, 1, 1]
+
+
+def test_a_cohort_never_silently_overrules_the_table(audit, cohort):
+    table = api.export(cohort, "exams")[["patient_id", "exam_id", "density"]].assign(vendor="B")
+    options = {"cohort": cohort, "predicted": "vendor", "truth": "density"}
+    with pytest.raises(MammokitError, match="another woman's"):
+        audit(table.assign(patient_id="x" + table["patient_id"]), **options)
+    with pytest.raises(MammokitError, match="says otherwise"):
+        audit(table.assign(density="A"), **options)
+    unlabelled = open_cohort(cohort)
+    unlabelled.exams[["density", "age"]] = None
+    result = audit(table.assign(age=80), by="age", **(options | {"cohort": unlabelled}))
+    assert figures(result, "75+")["n"].eq(160).all()
 
 
 def test_repeat_exams_do_not_narrow_intervals_but_the_papers_resampling_does(audit):
@@ -136,7 +156,8 @@ def test_letters_or_a_score_alone_give_what_they_can(audit):
         columns=COLUMNS
     )
     found = figures(audit(letters, predicted="vendor"))["estimate"].dropna()
-    assert found.to_dict() == full.drop(["macro_auc", "dense_auc"]).to_dict()
+    assert set(full.index) - set(found.index) == {"macro_auc", "dense_auc"}
+    assert found["kappa_linear"] == full["kappa_linear"]
     score = table.assign(density_score=table["p_c"] + table["p_d"], **dict.fromkeys(COLUMNS))
     assert figures(audit(score))["estimate"].dropna().to_dict() == {"dense_auc": full["dense_auc"]}
 

@@ -115,6 +115,19 @@ def test_adaptation_changes_only_the_last_layer(model, cohort, tmp_path, method)
     assert unchanged == (record["method"] == "none")
 
 
+def test_adapting_to_one_kind_makes_the_model_use_that_kind(model, cohort, tmp_path):
+    adapted = api.adapt(model, cohort, out=tmp_path / "adapted", kinds=["synthetic"], max_images=50)
+    assert adapted.description.trained_on.kinds == ("ffdm", "synthetic")
+    assert load_model(tmp_path / "adapted").description.inputs.kinds == ("synthetic",)
+
+
+def test_a_model_that_needs_adaptation_never_keeps_its_own_thresholds(model, cohort, tmp_path):
+    unadapted = load_model(model).described(needs_adaptation=True)
+    for seed in range(3):
+        adapted = api.adapt(unadapted, cohort, out=tmp_path / "adapted", max_images=10, seed=seed)
+        assert adapted.description.calibration[-1]["method"] != "none"
+
+
 def test_matrix_calibration_on_a_split_reproduces_its_class_shares(model, cohort, tmp_path):
     adapted = api.adapt(model, cohort, out=tmp_path / "adapted", method="matrix")
     table = api.predict(adapted, cohort, split="train", precision="float32")

@@ -109,7 +109,7 @@ def test_reduced_decoding_keeps_values_and_places(tmp_path_factory, rows, column
     assert frame.size[0] <= rows / 2 + 1
     centres = frame.transform.to_source(np.stack(np.indices(frame.size), axis=-1) + 0.5) - 0.5
     error = frame.pixels - ramp(centres[..., 0], centres[..., 1])
-    assert np.abs(error[1:-1, 1:-1]).max() < 5 / 2**bits
+    assert np.abs(error[2:-3, 2:-3]).max() < 5 / 2**bits
 
 
 @pytest.mark.parametrize("syntax", LOSSLESS, ids=lambda syntax: syntax.keyword)

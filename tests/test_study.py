@@ -11,7 +11,16 @@ from mammokit.core.errors import MammokitError
 from mammokit.studies.density.domains import find_domains
 
 SETTINGS = TINY | {"sizes": [20, 60], "draws": 3, "images": 100, "resamples": 200}
-VARIANTS = ["unadapted", "auto", "vector", "matrix", "last-layer", "new-last-layer", "from scratch"]
+VARIANTS = [
+    "unadapted",
+    "not recalibrated",
+    "auto",
+    "vector",
+    "matrix",
+    "last-layer",
+    "new-last-layer",
+    "from scratch",
+]
 
 
 @pytest.fixture(scope="module")
@@ -73,12 +82,22 @@ def test_a_woman_in_two_cohorts_keeps_one_split(cohort):
     source = open_cohort(cohort)
     target = split_cohort(source, seed=1)
     assert not target.table("splits")["split"].equals(source.table("splits")["split"])
-    for domain in find_domains(source, [target], None, seed=0):
+    domains, notes = find_domains(source, [target], None, seed=0)
+    assert "moved to the split" in notes[0] and "pools 2 sites" in notes[1]
+    for domain in domains:
         assert domain.cohort.table("splits")["split"].equals(source.table("splits")["split"])
 
 
+def test_a_site_too_small_to_study_is_named_and_passed_over(cohort):
+    source = open_cohort(cohort)
+    source.exams.loc[0, "site"] = None
+    domains, notes = find_domains(source, [], "north", seed=0)
+    assert [each.key for each in domains] == ["north-ffdm", "north-synthetic", "south-synthetic"]
+    assert notes[0].startswith("unknown site, synthetic 2D is too small")
+
+
 def test_a_study_with_nothing_to_adapt_to_says_so(tmp_path):
-    archive = api.simulate(tmp_path / "archive", women=10, site="north", height=64)
+    archive = api.simulate(tmp_path / "archive", women=20, site="north", height=64)
     cohort = api.import_dataset("manifest", archive, out=tmp_path / "cohort")
     with pytest.raises(MammokitError, match="--target"):
         api.study("density", cohort, out=tmp_path / "study")

@@ -16,7 +16,7 @@ from mammokit.core.settings import parse_assignments
 from mammokit.models.model import load_model
 from mammokit.training.augmentation import Augmentation
 from mammokit.training.recipe import load_recipe, recipe_names
-from mammokit.training.sampling import draw_epoch
+from mammokit.training.sampling import draw, draw_epoch, oversampling
 from mammokit.training.trainer import Trainer
 
 BRIEF = TINY | {"epochs": 3, "samples_per_epoch": 64, "recalibrate": False}
@@ -65,6 +65,7 @@ def test_settings_come_from_file_then_preset_then_command_line(tmp_path):
         ({"backbone": "resnet81"}, "Did you mean"),
         ({"backbone": "hf-hub:timm/resnet18.a1_in1k"}, "nor a timm name"),
         ({"frozen": True}, "Name a timm backbone"),
+        ({"backbone": "efficientformer_l1", "pretrained": False}, "cannot take images of 48"),
         ({"kinds": ["film"]}, "not among the model's"),
     ],
 )
@@ -77,6 +78,25 @@ def test_classes_are_drawn_in_their_shares():
     strata = np.repeat(np.arange(4), [500, 100, 300, 20])
     drawn = strata[draw_epoch(strata, 50_000, (1, 4, 4, 1), np.random.default_rng(0))]
     assert np.bincount(drawn) / 50_000 == pytest.approx([0.1, 0.4, 0.4, 0.1], abs=0.01)
+
+
+def test_undoing_the_sampling_restores_the_datas_class_shares():
+    recipe = load_recipe("density", {"preset": "small"})
+    network, shares = recipe.build(for_training=False), (1, 4, 4, 1)
+    network.last_layer.bias.data = torch.tensor(shares).log()  # What learning nothing else gives.
+    strata = np.repeat(np.arange(4), [9, 52, 35, 4])
+    recipe.task.undo_sampling(network, oversampling(strata, shares))
+    assert network.last_layer.bias.softmax(0).tolist() == pytest.approx([0.09, 0.52, 0.35, 0.04])
+
+
+def test_losing_an_image_changes_a_draw_by_that_image():
+    samples = pd.DataFrame(
+        {"exam_id": [str(n // 4) for n in range(400)], "view": list("abcd") * 100}
+    )
+    first = set(samples.index[draw(samples, 50, seed=0)])
+    fewer = samples.drop(min(first))
+    assert len(first & set(fewer.index[draw(fewer, 50, seed=0)])) == 49
+    assert len(first & set(draw(samples, 50, seed=1))) < 15
 
 
 def test_augmentation_changes_tissue_and_leaves_air():

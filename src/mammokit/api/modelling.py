@@ -45,6 +45,7 @@ def adapt(
     out: str | Path,
     method: str = "auto",
     max_images: int | None = None,
+    kinds: Sequence[str] = (),
     seed: int = 0,
     workers: int | None = None,
     force: bool = False,
@@ -58,7 +59,12 @@ def adapt(
 
     with output_folder(Path(out), "model", force=force) as folder:
         adapted = adapt_model(
-            load_model(model), open_cohort(cohort), method, max_images, seed, workers
+            load_model(model).for_kinds(kinds),
+            open_cohort(cohort),
+            method,
+            max_images,
+            seed,
+            workers,
         )
         adapted.save(folder)
     return adapted
@@ -84,8 +90,8 @@ def predict(
         from mammokit.inference import prediction
         from mammokit.models.model import load_model
 
-        loaded = load_model(model)
-        table = write(prediction.predict(loaded, cohort, list(kinds), precision, workers))
+        loaded = load_model(model).for_kinds(kinds)
+        table = write(prediction.predict(loaded, cohort, precision, workers))
     if loaded.description.needs_adaptation:
         log.warning(
             "This model gives density_score only, since readers' thresholds differ between sites. "

@@ -33,24 +33,21 @@ def as_classes(letters: pd.Series) -> Integers:
     return pd.Index(DENSITIES).get_indexer(letters)
 
 
-def dense_table(confusion: Integers) -> Integers:
-    """A four-class confusion matrix as non-dense against dense."""
-    return confusion.reshape(2, 2, 2, 2).sum(axis=(1, 3))
-
-
 @dataclass(frozen=True)
 class DensityReadings:
     COMPARED: ClassVar[tuple[str, ...]] = ("accuracy", "kappa_linear", "dense_auc")
 
     truth: Integers
     predicted: Integers | None = None
+    called_dense: Flags | None = None
     probabilities: Floats | None = None
     dense_score: Floats | None = None
 
     @classmethod
     def of(cls, truth: Integers, probabilities: Floats) -> "DensityReadings":
-        dense = probabilities[:, FIRST_DENSE:].sum(axis=1)
-        return cls(truth, probabilities.argmax(axis=1), probabilities, dense)
+        """Dense or not is decided by the summed probabilities, not by the likeliest category."""
+        fatty, dense = (half.sum(axis=1) for half in np.hsplit(probabilities, [FIRST_DENSE]))
+        return cls(truth, probabilities.argmax(axis=1), dense > fatty, probabilities, dense)
 
     @property
     def positive(self) -> Flags:
@@ -64,9 +61,9 @@ class DensityReadings:
         found: dict[str, Measure | str] = dict.fromkeys(METRIC_NAMES, "the model gives no category")
         found["macro_auc"] = found["dense_auc"] = "the model gives no probabilities"
 
-        if self.predicted is not None:
+        if self.predicted is not None and self.called_dense is not None:
             predicted = self.predicted[rows]
-            halves = dense.astype(np.intp), (predicted >= FIRST_DENSE).astype(np.intp)
+            halves = dense.astype(np.intp), self.called_dense[rows].astype(np.intp)
             found |= {
                 "accuracy": agreement.accuracy(truth, predicted, design),
                 "kappa_linear": one_class or agreement.linear_kappa(truth, predicted, 4, design),
@@ -95,6 +92,11 @@ class DensityReadings:
             return None
         return agreement.confusion(self.truth[rows], self.predicted[rows], len(DENSITIES))
 
+    def dense_confusion(self, rows: Flags) -> Integers | None:
+        if self.called_dense is None:
+            return None
+        return agreement.confusion(self.positive[rows] * 1, self.called_dense[rows] * 1, 2)
+
 
 def read_density(sources: Sources, settings: AuditSettings) -> DensityReadings:
     """The readings of the rows that count. Those without both readings are left out first."""
@@ -122,27 +124,35 @@ def read_density(sources: Sources, settings: AuditSettings) -> DensityReadings:
     sources.leave_out(answers.isna().any(axis=1), "not scored by the model")
     sources.leave_out(truth.isna(), "no radiologist's density")
     rows = sources.left_out.isna()
-    classes = as_classes(truth[rows])
+    readings = DensityReadings(as_classes(truth[rows]))
     if score is not None:
-        return DensityReadings(classes, dense_score=score[rows].to_numpy())
-    predicted = None if letters is None else as_classes(letters[rows])
-    if probabilities is None:
-        return DensityReadings(classes, predicted)
-    readings = DensityReadings.of(classes, probabilities[rows].to_numpy())
-    return readings if predicted is None else replace(readings, predicted=predicted)
+        readings = replace(readings, dense_score=score[rows].to_numpy())
+    if probabilities is not None:
+        readings = DensityReadings.of(readings.truth, probabilities[rows].to_numpy())
+    if letters is not None:
+        predicted = as_classes(letters[rows])
+        readings = replace(readings, predicted=predicted, called_dense=predicted >= FIRST_DENSE)
+    return readings
 
 
 def _truth(sources: Sources, settings: AuditSettings) -> pd.Series:
-    column = settings.truth or "density"
+    table, column = sources.table, settings.truth or "density"
+    models_own = [settings.predicted or "", "density" if SCORE_COLUMN in table else ""]
+    could_be_in_table = settings.truth and plain(column) not in map(plain, models_own)
     holder = sources.holder(column)
-    if holder is sources.table:
-        written_by_predict = "density" if SCORE_COLUMN in holder else ""
-        if not settings.truth or plain(column) == plain(settings.predicted or written_by_predict):
-            raise MammokitError(
-                "The audit needs the radiologists' density, apart from the model's own. "
-                f"Give --cohort, or name their column of {holder.name} with --truth."
-            )
-    return holder.code(column, DENSITY_SPELLINGS)
+    if holder is table and not could_be_in_table:
+        raise MammokitError(
+            "The audit needs the radiologists' density, apart from the model's own. Give a "
+            f"--cohort that has it, or name their column of {table.name} with --truth."
+        )
+    truth = holder.code(column, DENSITY_SPELLINGS)
+    if holder is not table and could_be_in_table and column in table:
+        table.refuse(
+            table.code(column, DENSITY_SPELLINGS) != truth,
+            column,
+            f"{holder.name} says otherwise. Drop --truth to use its labels, or rename this column.",
+        )
+    return truth
 
 
 def _probabilities(table: Table, columns: tuple[str, ...]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from mammokit import __version__
 from mammokit.audit import formats
 from mammokit.audit.analysis import Analysis, Exams
-from mammokit.audit.density import METRIC_NAMES, DensityReadings, dense_table
+from mammokit.audit.density import METRIC_NAMES, DensityReadings
 from mammokit.audit.findings import SIGNIFICANCE
 from mammokit.core.output import write_json
 from mammokit.core.tables import write_table
@@ -57,6 +57,7 @@ class Group:
     women: int
     figures: dict[str, dict[str, Any]]
     confusion: Integers | None
+    dense_confusion: Integers | None
     gaps: list[str]
 
 
@@ -76,6 +77,7 @@ def describe_groups(
             design[rows].count_women(),
             {row["metric"]: row for row in metrics.get_group((factor, name)).to_dict("records")},
             readings.confusion(rows),
+            readings.dense_confusion(rows),
             list(gaps.loc[(gaps["factor"] == factor) & (gaps["a"] == name), "metric"]),
         )
         for factor, name, rows in exams.each_group()
@@ -106,7 +108,7 @@ def render(package: str, template: str, **content: Any) -> str:
     pages.globals.update(
         formats=formats,
         count=count,
-        dense_table=dense_table,
+        COMPARED=DensityReadings.COMPARED,
         known=pd.notna,
         METRICS=METRIC_NAMES,
         DENSITIES=DENSITIES,

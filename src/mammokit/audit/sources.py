@@ -22,9 +22,10 @@ class Sources:
 
     def holder(self, column: str) -> Table:
         """The cohort comes first: there `density` is the radiologist's, not the model's."""
-        if self.cohort is None or (column not in self.cohort and column in self.table):
+        if self.cohort is None:
             return self.table
-        return self.cohort
+        is_filled = column in self.cohort and self.cohort.text(column).notna().any()
+        return self.table if column in self.table and not is_filled else self.cohort
 
     def leave_out(self, rows: pd.Series, reason: str) -> None:
         self.left_out = self.left_out.mask(self.left_out.isna() & rows.fillna(False), reason)
@@ -48,7 +49,7 @@ def join(table: Table, cohort: Cohort | None, settings: AuditSettings) -> Source
     if settings.patient or patient_column in sources.holder(patient_column):
         sources.patients = sources.holder(patient_column).identifier(patient_column)
         sources.leave_out(sources.patients.isna(), "no patient id")
-    if sources.cohort is not None and "patient_id" in table:
+    if sources.cohort is not None and "patient_id" in table and not settings.patient:
         _check_same_women(table, sources.cohort)
     if exams is not None:
         key = pd.DataFrame({"exam": exams, "patient": sources.patients})
@@ -78,8 +79,9 @@ def _match(ids: pd.Series, cohort: Cohort, table: Table) -> pd.DataFrame:
 
 def _check_same_women(table: Table, cohort: Table) -> None:
     """Short exam ids can match by accident in the wrong cohort."""
-    ours, theirs = table.identifier("patient_id"), cohort.text("patient_id")
-    if (ours == theirs).any():
-        table.refuse(
-            ours != theirs, "patient_id", f"In {cohort.name} this exam is another woman's."
-        )
+    table.refuse(
+        table.identifier("patient_id") != cohort.text("patient_id"),
+        "patient_id",
+        f"In {cohort.name} this exam is another woman's. Check --cohort; if the two only "
+        "number their patients differently, add --patient patient_id.",
+    )

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from mammokit import api
-from mammokit.cli.options import CohortFolder, Force, ModelName, OutFolder, Seed, Workers
+from mammokit.cli.options import CohortFolder, Force, Kinds, ModelName, OutFolder, Seed, Workers
 
 
 def command(
@@ -16,6 +16,7 @@ def command(
     max_images: Annotated[
         int | None, Option(metavar="N", help="Draw at most this many images.")
     ] = None,
+    kind: Kinds = None,
     seed: Seed = 0,
     workers: Workers = None,
     force: Force = False,
@@ -27,6 +28,7 @@ def command(
         out=out,
         method=method,
         max_images=max_images,
+        kinds=kind or (),
         seed=seed,
         workers=workers,
         force=force,

@@ -14,6 +14,10 @@ OutTable = Annotated[
 Force = Annotated[bool, Option("--force", help="Write over files that mammokit did not make.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Cores to use.  [default: all]")]
 Seed = Annotated[int, Option(min=0, metavar="S", help="The same seed gives the same result.")]
+Kinds = Annotated[
+    list[str] | None,
+    Option("--kind", metavar="K", help="Use only ffdm, synthetic or film images. Repeatable."),
+]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a setting, as in preset=small. Repeatable."),

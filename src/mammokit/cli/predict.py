@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mammokit import api
-from mammokit.cli.options import Force, ModelName, OutTable, Workers
+from mammokit.cli.options import Force, Kinds, ModelName, OutTable, Workers
 from mammokit.core.wording import count
 
 
@@ -15,9 +15,7 @@ def command(
     ],
     out: OutTable,
     split: Annotated[str | None, Option(metavar="S", help="Only this split's women.")] = None,
-    kind: Annotated[
-        list[str] | None, Option(metavar="K", help="Use this kind of image. Repeatable.")
-    ] = None,
+    kind: Kinds = None,
     precision: Annotated[str, Option(metavar="P", help="auto, float32 or bfloat16.")] = "auto",
     workers: Workers = None,
     force: Force = False,

@@ -53,7 +53,9 @@ class Cohort:
     def is_current(self, name: str) -> bool:
         if name not in self.tables:
             return False
-        return name not in _MADE_FROM or self.tables[name].attrs["made_from"] == self._basis(name)
+        return name not in _MADE_FROM or self.tables[name].attrs.get("made_from") == self._basis(
+            name
+        )
 
     def with_table(self, name: str, table: pd.DataFrame) -> Self:
         if name in _MADE_FROM:
@@ -69,7 +71,8 @@ class Cohort:
         return self._where("patient_id", list(patient_ids))
 
     def of_exams(self, exam_ids: Iterable[str]) -> Self:
-        return self._where("exam_id", list(exam_ids))
+        part = self._where("exam_id", list(exam_ids))
+        return part.of_women(part.exams["patient_id"])
 
     def _where(self, column: str, ids: list[str]) -> Self:
         parts = {

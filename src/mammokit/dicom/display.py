@@ -33,7 +33,9 @@ def has_bright_padding(dataset: Dataset) -> bool:
     value = first(dataset, "PixelPaddingValue")
     if value is None:
         return False
-    return bool(value > 2 ** (dataset.BitsStored - 1)) != _is_inverted(dataset)
+    brightness = _values_of_interest(_modality_values(np.array([value]), dataset), dataset)
+    level = value / 2**dataset.BitsStored if brightness is None else brightness[0]
+    return bool((1 - level if _is_inverted(dataset) else level) > 0.1)
 
 
 def _is_inverted(dataset: Dataset) -> bool:

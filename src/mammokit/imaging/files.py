@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
@@ -22,9 +23,21 @@ def read_frame(path: Path, at_least: Size | None = None) -> Frame:
         if count_frames(dataset) > 1:
             raise UnusableError(f"a volume of {count_frames(dataset)} frames, not a 2D image")
         stored, step = decode(dataset, at_least=None if has_bright_padding(dataset) else at_least)
-        # A wavelet's coarse pixel is centred on the first of the pixels that it stands for.
-        shift = (1 - step) / 2
-        return Frame(display(stored, dataset), Transform((step, step), (shift, shift)))
+        return Frame(_as_blocks(display(stored, dataset), step), Transform((step, step)))
+
+
+def _as_blocks(coarse: Pixels, step: int) -> Pixels:
+    """Make a wavelet's coarse pixels resemble the means of blocks of `step` pixels.
+
+    Each is centred on its block's first pixel, so interpolate to the middle, then take back the
+    blur that this adds. Networks notice the difference from a whole image that was averaged down.
+    """
+    if step == 1:
+        return coarse
+    shift = (step - 1) / (2 * step)
+    kernel = np.convolve([0, 1 - shift, shift], [-0.06, 1.12, -0.06])
+    blocks = cv2.sepFilter2D(coarse, -1, kernel, kernel, borderType=cv2.BORDER_REPLICATE)
+    return np.asarray(blocks, np.float32).clip(0, 1)
 
 
 def _read_picture(path: Path) -> Pixels:

@@ -25,7 +25,7 @@ class Preprocessing(Settings):
     version: Literal[1] = 1
     size: tuple[Length, Length]
     working_size: tuple[Length, Length] | None = None
-    reduced_decoding: bool = True
+    decode_size: tuple[Length, Length] | None = None  # JPEG 2000 may stop at this resolution
     resampler: Literal["area", "bilinear"] = "area"
     steps: tuple[str, ...] = ()
 
@@ -37,8 +37,7 @@ class Preprocessing(Settings):
         return steps
 
     def load(self, path: Path) -> Frame:
-        at_least = (self.working_size or self.size) if self.reduced_decoding else None
-        return self.apply(read_frame(path, at_least))
+        return self.apply(read_frame(path, self.decode_size))
 
     def apply(self, frame: Frame) -> Frame:
         breast.check_not_blank(frame.pixels)

@@ -91,9 +91,8 @@ class PixelSource:
         return pixels
 
     def _fill(self, cohort: Cohort, images: pd.DataFrame, hashes: dict[str, str]) -> dict[str, str]:
-        todo = images[
-            [self.store.get(hashes[image]) is None for image in images["image_id"]] or slice(0)
-        ]
+        absent = [self.store.get(hashes[image]) is None for image in images["image_id"]]
+        todo = images.loc[absent]
         turn = max(8, _PIXELS_PER_TURN // int(np.prod(self.preprocessing.size)))
         failed: dict[str, str] = {}
         with progress(self.label, len(todo)) as advance:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from mammokit.cohort.cohort import Cohort
+from mammokit.cohort.samples import Inputs
 from mammokit.core.errors import MammokitError
 from mammokit.dicom.dataset import NOT_DICOM
 from mammokit.inference.images import (
@@ -18,13 +19,10 @@ from mammokit.models.model import Model
 _IMAGE_SUFFIX = r"(?i)\.(?:dcm|dicom|ima|png|jpe?g)$"
 
 
-def predict(
-    model: Model, cohort: Cohort, kinds: list[str], precision: str, workers: int | None
-) -> pd.DataFrame:
+def predict(model: Model, cohort: Cohort, precision: str, workers: int | None) -> pd.DataFrame:
     description = model.description
-    inputs = description.inputs.override({"kinds": kinds}) if kinds else description.inputs
     precision = choose_precision(model, cohort, precision, workers)
-    loaded = FeatureSource(model, workers, precision).load(cohort, inputs)
+    loaded = FeatureSource(model, workers, precision).load(cohort, description.inputs)
     refuse_real_images(loaded, cohort)
     samples = loaded.samples
 
@@ -50,10 +48,9 @@ def refuse_real_images(loaded: Loaded, cohort: Cohort) -> None:
 
 def seen_women(model: Model, cohort: Cohort, workers: int | None) -> set[str]:
     """Women with any image, used here or not, that trained, adapted or calibrated the model."""
-    images = cohort.images.dropna(subset="patient_id")
-    images = images[
-        images["kind"].isin(["ffdm", "synthetic", "film", *model.description.trained_on.kinds])
-    ]
+    # Volumes are large, and only worth hashing for a model that has seen some.
+    kinds = {*Inputs().kinds, *model.description.trained_on.kinds}
+    images = cohort.images[cohort.images["patient_id"].notna() & cohort.images["kind"].isin(kinds)]
     hashes, _ = hash_images(cohort, images, workers)
     seen = images["image_id"].map(hashes).isin(model.description.trained_on.image_hashes)
     return set(images.loc[seen, "patient_id"])

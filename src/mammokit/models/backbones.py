@@ -50,6 +50,17 @@ class Encoder(nn.Module):
                 self.features = sum(self.backbone.feature_info[at]["num_chs"] for at in self.stages)
         self.register_buffer("normalisation", torch.tensor(normalisation))
         self.requires_grad_(not settings.frozen)
+        if for_training:
+            self._check_fits(size, settings.backbone)
+
+    def _check_fits(self, size: Size, name: str) -> None:
+        try:
+            self.eval()(torch.zeros(1, *size))
+        except (RuntimeError, AssertionError):
+            raise MammokitError(
+                f"{name} cannot take images of {size[0]} × {size[1]} pixels. "
+                "Give the size that it was made for, as in --set 'size=[224, 224]'."
+            ) from None
 
     def forward(self, pixels: Tensor) -> Tensor:
         x = (pixels[:, None] - self.normalisation[0]) / self.normalisation[1]

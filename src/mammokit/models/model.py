@@ -1,6 +1,6 @@
 """A model and its folder: safetensors weights and `model.json`. Nothing in it is ever run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -79,6 +79,15 @@ class Description(Blueprint):
 class Model:
     description: Description
     network: Network
+
+    def described(self, **changes: object) -> "Model":
+        return Model(self.description.model_copy(update=changes), self.network)
+
+    def for_kinds(self, kinds: Sequence[str]) -> "Model":
+        """The model taking these kinds of image in place of its own, if any are given."""
+        if not kinds:
+            return self
+        return self.described(inputs=self.description.inputs.override({"kinds": kinds}))
 
     def encoder_fingerprint(self) -> str:
         weights = hash_bytes(safetensors.torch.save(_tensors(self.network.encoder)))

@@ -1,7 +1,7 @@
 """What a task owns: targets, loss, calibration and output columns."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,14 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Samples
 from mammokit.core.settings import Settings
 from mammokit.models.network import Network, Outputs
+
+
+class Answered(NamedTuple):
+    """Labelled samples, with a network's outputs for them."""
+
+    outputs: Outputs
+    targets: Tensor
+    samples: Samples
 
 
 class Task(Settings, ABC):
@@ -35,20 +43,18 @@ class Task(Settings, ABC):
         """The mean over samples."""
 
     @abstractmethod
-    def figures(self, outputs: Outputs, targets: Tensor, samples: Samples) -> dict[str, float]:
+    def figures(self, answered: Answered) -> dict[str, float]:
         """The validation figures that a model's folder records."""
 
     @abstractmethod
+    def undo_sampling(self, network: Network, oversampling: NDArray[np.float64]) -> None:
+        """Correct the last layer, in place, for how much too often each stratum was drawn."""
+
+    @abstractmethod
     def calibrate(
-        self,
-        network: Network,
-        outputs: Outputs,
-        targets: Tensor,
-        samples: Samples,
-        method: str,
-        seed: int,
+        self, network: Network, answered: Answered, method: str, seed: int, trusted: bool
     ) -> dict[str, Any]:
-        """Fit `network`'s last layer to these samples, in place, and say what was done."""
+        """Fit the last layer, in place, and say what was done. Only a `trusted` one may stay."""
 
     @abstractmethod
     def columns(self, outputs: Outputs | None, samples: Samples, calibrated: bool) -> pd.DataFrame:

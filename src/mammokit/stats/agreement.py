@@ -36,8 +36,9 @@ def linear_kappa(truth: Integers, predicted: Integers, classes: int, design: Des
         return 1 - observed / expected
 
     by_chance = float(_disagreement(table(np.ones((design.population, 1))))[1][0])
+    support = design[truth != np.bincount(truth).argmax()].count_women()
     # Exact for two balanced classes, and right for any table as κ approaches 1.
-    return Measure(compute, lambda k: (1 - k**2) / (2 * women * by_chance), women, lowest=-1)
+    return Measure(compute, lambda k: (1 - k**2) / (2 * women * by_chance), support, lowest=-1)
 
 
 def _steps(classes: int) -> Floats:

@@ -44,7 +44,7 @@ class Measure:
 
     compute: Callable[[Floats], Floats]  # from counts [woman, resample] to [resample]
     variance: Callable[[float], float]  # at a given true value, were each woman one row
-    support: int  # the women in the rarest class that it depends on
+    support: int  # the women on whom it mostly rests, such as those of its rarest class
     lowest: float = 0.0
 
     def value(self, population: int) -> float:

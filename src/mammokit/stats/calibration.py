@@ -190,8 +190,8 @@ class _Basis:
         )
 
 
-def fit_auto(data: Labelled, seed: int = 0) -> Adjustment:
-    """The candidate that predicts held-out women best, or none unless it clearly beats none."""
+def fit_auto(data: Labelled, seed: int = 0, trusted: bool = True) -> Adjustment:
+    """The candidate that predicts held-out women best. A `trusted` model must be clearly beaten."""
     women = np.unique(data.women, return_inverse=True)[1]
     count = int(women.max()) + 1
     if count < FOLDS:
@@ -213,7 +213,7 @@ def fit_auto(data: Labelled, seed: int = 0) -> Adjustment:
     gains = losses(data.logits) - np.array([losses(logits) for logits in held_out])
     # Each gain is marked down by its standard error, which favours the cautious candidates.
     assured = gains.mean(axis=1) - gains.std(axis=1, ddof=1) / np.sqrt(count)
-    if assured.max() <= 0:
+    if trusted and assured.max() <= 0:
         return unadapted(data)
     return basis.fit(data, _CANDIDATES[int(assured.argmax())])
 

@@ -30,7 +30,7 @@ class Augmentation(Settings):
             breast = (x > 0.02).float()
             if self.exposure:
                 mean = _mean(x, breast)
-                x = (x - mean) * _uniform(x, 0.45, 1.4) + mean * _uniform(x, 0.7, 1.3)
+                x = (x - mean) * _uniform(x, 0.65, 1.4) + mean * _uniform(x, 0.7, 1.3)
             if self.vendor_processing:
                 x = torch.where(_uniform(x, 0, 1) < self.vendor_processing, _process(x, breast), x)
             if self.exposure:
@@ -70,10 +70,10 @@ def _process(x: Tensor, breast: Tensor) -> Tensor:
     thin_edge = (_mean(x, breast) - local_mean(x, width / 30)).clamp(min=0) * near_skin(width / 16)
     x = x + _uniform(x, 0.3, 1) * thin_edge  # thickness equalisation
     x = x - _uniform(x, 0, 0.6) * local_mean(x, width / 6)  # range compression
-    medium, fine = x - local_mean(x, width / 40), x - local_mean(x, width / 133)
+    medium, fine = x - local_mean(x, width / 40), x - local_mean(x, width / 187)
     x = x + _uniform(x, 0, 1.5) * medium + _uniform(x, 0, 2) * fine  # detail enhancement
     x = x - _mean(x, breast) + _uniform(x, 0.22, 0.65)
-    return x + _uniform(x, 0, 0.4) * near_skin(width / 133)  # the skin line
+    return x + _uniform(x, 0, 0.4) * near_skin(width / 187)  # the skin line
 
 
 def _mean(x: Tensor, breast: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from mammokit.cohort.cohort import Cohort
@@ -10,9 +11,12 @@ from mammokit.core.errors import MammokitError
 from mammokit.core.progress import log
 from mammokit.core.wording import count, tally
 from mammokit.inference.images import Loaded, PixelSource
+from mammokit.inference.outputs import run_head
 from mammokit.inference.prediction import refuse_real_images
 from mammokit.models.model import Blueprint, Provenance
-from mammokit.training.sampling import draw, of_exams
+from mammokit.models.network import Network
+from mammokit.models.task import Answered
+from mammokit.training.sampling import draw
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,10 @@ class Examples:
     @property
     def women(self) -> int:
         return int(self.samples.table["patient_id"].nunique())
+
+    def answered_by(self, network: Network) -> Answered:
+        """For examples that hold the features of this network's encoder."""
+        return Answered(run_head(network, self.loaded), self.targets, self.samples)
 
     def hashes(self) -> list[str]:
         return [self.loaded.hashes[image] for image in self.samples.images["image_id"]]
@@ -52,8 +60,8 @@ def load_examples(
     labelled = blueprint.task.labelled(cohort)
 
     def choose(samples: Samples) -> Samples:
-        samples = of_exams(samples, labelled)
-        return samples.take(draw(len(samples), most, seed))
+        rows = np.flatnonzero(samples.table["exam_id"].isin(labelled))
+        return samples.take(rows[draw(samples.table.iloc[rows], most, seed)])
 
     loaded = source.load(cohort, blueprint.inputs, choose)
     refuse_real_images(loaded, cohort)

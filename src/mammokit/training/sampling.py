@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from mammokit.cohort.samples import Samples
 from mammokit.core.errors import MammokitError
-from mammokit.stats.arrays import Integers
+from mammokit.core.hashing import fingerprint
+from mammokit.stats.arrays import Floats, Integers
 
 
 def draw_epoch(
@@ -21,10 +22,17 @@ def draw_epoch(
     return random.choice(len(strata), size, p=chance / chance.sum())
 
 
-def draw(population: int, most: int | None, seed: int) -> Integers:
-    """At most `most` rows, at random and without replacement, in their own order."""
-    return np.sort(np.random.default_rng(seed).permutation(population)[:most])
+def draw(samples: pd.DataFrame, most: int | None, seed: int) -> Integers:
+    """At most `most` rows of a samples' table, at random, in their own order.
+
+    Each sample's turn depends on itself alone, so losing one changes the draw by one.
+    """
+    turns = pd.util.hash_pandas_object(samples, index=False, hash_key=fingerprint(seed)[:16])
+    return np.sort(np.argsort(turns.to_numpy())[:most])
 
 
-def of_exams(samples: Samples, exam_ids: Sequence[str]) -> Samples:
-    return samples.take(np.flatnonzero(samples.table["exam_id"].isin(exam_ids)))
+def oversampling(strata: Integers, shares: Sequence[float]) -> Floats:
+    """How much more often than in the data `draw_epoch` draws each class, up to a constant."""
+    counts = np.bincount(strata, minlength=len(shares))
+    ratios = np.asarray(shares) / np.maximum(counts, 1)
+    return np.where(counts > 0, ratios, ratios.max()) * len(strata) / sum(shares)

@@ -1,6 +1,6 @@
 """From a recipe and a cohort to a model."""
 
-from dataclasses import replace
+from copy import deepcopy
 
 import torch
 
@@ -12,11 +12,11 @@ from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import fingerprint, hash_bytes
 from mammokit.inference import runtime
 from mammokit.inference.images import FeatureSource, PixelSource
-from mammokit.inference.outputs import run_head
 from mammokit.models.model import Blueprint, Description, Model, Provenance
 from mammokit.training.adaptation import calibrate
 from mammokit.training.examples import Examples, load_examples
 from mammokit.training.recipe import Recipe
+from mammokit.training.sampling import oversampling
 from mammokit.training.trainer import Trainer
 
 
@@ -68,8 +68,20 @@ def train_stages(recipe: Recipe, cohort: Cohort, workers: int | None) -> list[Mo
     if settings.half_precision_weights:
         for weight in model.network.encoder.parameters():
             weight.data = weight.data.half().float()
-    provenance = train.provenance() | validation.provenance()
-    return _finish(recipe, _described(model, trained_on=provenance), validation_part, workers)
+    source = FeatureSource(model, workers)
+    validation = load_examples(
+        recipe, validation_part, source, "validation", settings.validation_samples, settings.seed
+    )
+    model = model.described(trained_on=train.provenance() | validation.provenance())
+    if not settings.recalibrate:
+        return [_validated(model, validation)]
+    corrected = deepcopy(model)
+    if settings.class_shares:
+        excess = oversampling(recipe.task.strata(train.targets), settings.class_shares)
+        recipe.task.undo_sampling(corrected.network, excess)
+    # The figures are taken first: after a fit to the same women they would flatter.
+    corrected = _validated(corrected, validation)
+    return [model, calibrate(corrected, validation, recipe.task.METHODS[0], settings.seed)]
 
 
 def _untrained(recipe: Recipe) -> Model:
@@ -88,19 +100,6 @@ def _key(examples: Examples) -> list[object]:
     return [examples.hashes(), *(hash_bytes(array.tobytes()) for array in arrays)]
 
 
-def _finish(recipe: Recipe, model: Model, validation: Cohort, workers: int | None) -> list[Model]:
-    """Record the validation figures, then undo the bias of class-balanced sampling."""
-    settings, source = recipe.training, FeatureSource(model, workers)
-    examples = load_examples(
-        recipe, validation, source, "validation", settings.validation_samples, settings.seed
-    )
-    outputs = run_head(model.network, examples.loaded)
-    figures = recipe.task.figures(outputs, examples.targets, examples.samples)
-    model = _described(model, validation={"women": examples.women, **figures})
-    if not settings.recalibrate:
-        return [model]
-    return [model, calibrate(model, examples, recipe.task.METHODS[0], settings.seed)]
-
-
-def _described(model: Model, **changes: object) -> Model:
-    return replace(model, description=model.description.model_copy(update=changes))
+def _validated(model: Model, validation: Examples) -> Model:
+    figures = model.description.task.figures(validation.answered_by(model.network))
+    return model.described(validation={"women": validation.women, **figures})

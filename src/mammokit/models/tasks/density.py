@@ -1,5 +1,6 @@
 """BI-RADS density: four classes per image; an exam is the mean of its images' probabilities."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Samples
 from mammokit.core.vocabulary import DENSITIES, PROBABILITY_COLUMNS
 from mammokit.models.network import Network, Outputs
-from mammokit.models.task import Task
+from mammokit.models.task import Answered, Task
 from mammokit.stats import calibration
 
 
@@ -42,20 +43,19 @@ class Settings(Task):
             targets = torch.softmax(-((steps / self.label_spread) ** 2) / 2, dim=1)
         return functional.cross_entropy(outputs["logits"].float(), targets)
 
-    def figures(self, outputs: Outputs, targets: Tensor, samples: Samples) -> dict[str, float]:
-        data = as_labelled(outputs, targets, samples)
+    def figures(self, answered: Answered) -> dict[str, float]:
+        data = as_labelled(answered)
         return exam_readings(data, data.logits).values()
 
+    def undo_sampling(self, network: Network, oversampling: NDArray[np.float64]) -> None:
+        bias = network.last_layer.bias
+        bias.data -= bias.new_tensor(np.log(oversampling))
+
     def calibrate(
-        self,
-        network: Network,
-        outputs: Outputs,
-        targets: Tensor,
-        samples: Samples,
-        method: str,
-        seed: int,
+        self, network: Network, answered: Answered, method: str, seed: int, trusted: bool
     ) -> dict[str, Any]:
-        adjustment = calibration.METHODS[method](as_labelled(outputs, targets, samples), seed)
+        fits = calibration.METHODS | {"auto": partial(calibration.fit_auto, trusted=trusted)}
+        adjustment = fits[method](as_labelled(answered), seed)
         layer = network.last_layer
         weight, bias = (each.detach().cpu().double().numpy() for each in (layer.weight, layer.bias))
         layer.load_state_dict(
@@ -81,7 +81,8 @@ class Settings(Task):
         return table
 
 
-def as_labelled(outputs: Outputs, targets: Tensor, samples: Samples) -> calibration.Labelled:
+def as_labelled(answered: Answered) -> calibration.Labelled:
+    outputs, targets, samples = answered
     return calibration.Labelled(
         outputs["features"].double().numpy(),
         outputs["logits"].double().numpy(),

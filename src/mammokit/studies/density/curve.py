@@ -9,6 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from mammokit.audit.density import METRIC_NAMES
+from mammokit.core.errors import MammokitError
 from mammokit.core.runner import run
 from mammokit.models.tasks.density import exam_readings
 from mammokit.stats.calibration import Labelled, fit_each
@@ -20,16 +21,22 @@ _COLOURS = ("#1c2733", "#0072b2", "#e69f00", "#009e73", "#cc79a7")
 
 
 def measure_curve(
-    train: Labelled, test: Labelled, settings: StudySettings, workers: int | None
+    train: Labelled,
+    samples: pd.DataFrame,
+    test: Labelled,
+    settings: StudySettings,
+    workers: int | None,
 ) -> pd.DataFrame:
     """One row per size, draw and method. The largest size is every image, which has one draw."""
     available, rows = len(train.classes), []
     for size in sorted({min(size, available) for size in settings.sizes} | {available}):
         seeds = range(settings.seed, settings.seed + (settings.draws if size < available else 1))
-        draws = [(train[draw(available, size, seed)], seed) for seed in seeds]
+        draws = [(train[draw(samples, size, seed)], seed) for seed in seeds]
         fits = run(fit_each, draws, label=f"Adapting on {size} images", workers=workers)
         for number, result in enumerate(fits, start=1):
-            for method, adjustment in (result.value or {}).items():
+            if result.value is None:
+                raise MammokitError(f"Adapting on {size} images failed: {result.reason}.")
+            for method, adjustment in result.value.items():
                 values = exam_readings(test, adjustment.apply(test.logits, test.features)).values()
                 figures = {metric: values.get(metric, float("nan")) for metric in METRICS}
                 rows.append({"method": method, "images": size, "draw": number, **figures})

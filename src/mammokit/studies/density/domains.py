@@ -10,6 +10,7 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.splits import split_cohort
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.vocabulary import DENSITIES, SPLITS
+from mammokit.training.adaptation import FEWEST_WOMEN
 
 KIND_NAMES = {"ffdm": "FFDM", "synthetic": "synthetic 2D", "film": "film"}
 
@@ -31,32 +32,53 @@ class Domain:
 
 def find_domains(
     cohort: Cohort, targets: Sequence[Cohort], source_site: str | None, seed: int
-) -> list[Domain]:
-    """The source, the same site's synthetic images if it has any, then the other sites."""
-    sites = _share_splits([cohort, *targets], seed)
-    names = [_name(each) for each in (cohort, *targets)]
+) -> tuple[list[Domain], list[str]]:
+    """The source, its site's synthetic images, then the other sites; and notes for the reader."""
+    sites, notes = _share_splits([cohort, *targets], seed)
+    names = [_name(each) for each in sites]
     if source_site is not None or (not targets and "site" in cohort.exams):
         own = _by_site(sites[0], source_site)
         names, sites = [*own, *names[1:]], [*own.values(), *sites[1:]]
     if len(set(names)) < len(names):
-        names = [f"site {number}" for number in range(1, len(names) + 1)]
+        names = [f"cohort {number}" for number in range(1, len(names) + 1)]
+    for name, site in zip(names, sites, strict=True):
+        if len(pooled := _labelled_sites(site)) > 1:
+            notes.append(f"{name} pools {len(pooled)} sites.")
 
-    source = Domain(names[0], _kind(sites[0], names[0], ("ffdm", "film")), sites[0])
-    domains = [source]
+    domains = [Domain(names[0], _kind(sites[0], names[0], ("ffdm", "film")), sites[0])]
     if _labelled_images(sites[0])["kind"].eq("synthetic").any():
         domains.append(Domain(names[0], "synthetic", sites[0]))
     for name, site in zip(names[1:], sites[1:], strict=True):
         domains.append(Domain(name, _kind(site, name, ("synthetic", "ffdm", "film")), site))
-    if len(domains) == 1:
+
+    need = f"it needs labelled test exams, and {FEWEST_WOMEN} training women of two categories"
+    source, *others = domains
+    if not _is_large_enough(source):
+        raise MammokitError(f"{source.title} is too small to train on: {need}.")
+    small = [each for each in others if not _is_large_enough(each)]
+    notes += [f"{each.title} is too small to study: {need}." for each in small]
+    if len(small) == len(others):
         raise MammokitError(
-            f"{cohort.name} has no labelled synthetic 2D images and no second site to adapt to. "
-            "Add a cohort with --target."
+            " ".join([*notes, f"{cohort.name} has no synthetic 2D images and no second site"])
+            + " to adapt to. Add a cohort with --target."
         )
-    return domains
+    return [each for each in domains if not any(each is other for other in small)], notes
+
+
+def _is_large_enough(domain: Domain) -> bool:
+    exams = _labelled_exams(domain)
+    train = exams[exams["split"] == "train"]
+    varied = train["patient_id"].nunique() >= FEWEST_WOMEN and train["density"].nunique() > 1
+    return varied and bool((exams["split"] == "test").any())
+
+
+def _labelled_sites(cohort: Cohort) -> Sequence[str]:
+    exams = cohort.exams[cohort.exams["density"].notna()]
+    return exams["site"].dropna().unique() if "site" in exams else []
 
 
 def _name(cohort: Cohort) -> str:
-    sites = cohort.exams["site"].dropna().unique() if "site" in cohort.exams else []
+    sites = _labelled_sites(cohort)
     return _site_name(sites[0]) if len(sites) == 1 else Path(cohort.name).resolve().name
 
 
@@ -64,16 +86,22 @@ def _site_name(site: str) -> str:
     return f"site {site}" if site.isdigit() else site
 
 
-def _share_splits(cohorts: Sequence[Cohort], seed: int) -> list[Cohort]:
-    """A woman in several cohorts keeps the split that the first of them gave her."""
-    placed, shared = pd.Series(dtype="string"), []
+def _share_splits(cohorts: Sequence[Cohort], seed: int) -> tuple[list[Cohort], list[str]]:
+    """A patient id in several cohorts keeps the split that the first of them gave it."""
+    placed, shared, notes = pd.Series(dtype="string"), [], []
     for cohort in cohorts:
         cohort = cohort if "splits" in cohort.tables else split_cohort(cohort, seed=seed)
         splits = cohort.table("splits")
-        splits = splits.assign(split=splits["patient_id"].map(placed).fillna(splits["split"]))
+        earlier = placed.reindex(splits["patient_id"]).set_axis(splits.index)
+        if moved := (earlier != splits["split"]).sum():
+            notes.append(
+                f"In {_name(cohort)}, {moved:,} patient ids moved to the split that they have in "
+                "an earlier cohort, in case they are the same women."
+            )
+        splits = splits.assign(split=earlier.fillna(splits["split"]))
         placed = placed.combine_first(splits.set_index("patient_id")["split"])
         shared.append(cohort.with_table("splits", splits))
-    return shared
+    return shared, notes
 
 
 def _by_site(cohort: Cohort, source_site: str | None) -> dict[str, Cohort]:
@@ -109,12 +137,16 @@ def _kind(cohort: Cohort, name: str, preferred: Sequence[str]) -> str:
     raise MammokitError(f"{name} has no {kinds} images with a density label.")
 
 
-def describe(domain: Domain) -> pd.DataFrame:
-    """The paper's Tables 1 and 2: who is in each split."""
+def _labelled_exams(domain: Domain) -> pd.DataFrame:
     images = _labelled_images(domain.cohort)
     counts = images.loc[images["kind"] == domain.kind, "exam_id"].value_counts().rename("images")
     exams = domain.cohort.exams[["patient_id", "exam_id", "age", "density"]]
-    exams = exams.join(counts, on="exam_id", how="inner").merge(domain.cohort.table("splits"))
+    return exams.join(counts, on="exam_id", how="inner").merge(domain.cohort.table("splits"))
+
+
+def describe(domain: Domain) -> pd.DataFrame:
+    """The paper's Tables 1 and 2: who is in each split."""
+    exams = _labelled_exams(domain)
     rows = [
         {
             "data": domain.title,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mammokit.audit import report
 from mammokit.audit.analysis import Analysis, Exams, analyse
-from mammokit.audit.density import DensityReadings, dense_table
+from mammokit.audit.density import DensityReadings
 from mammokit.stats.agreement import kappa_variance
 from mammokit.stats.differences import unpaired_z_test
 from mammokit.studies.density.domains import Domain
@@ -62,7 +62,8 @@ def _z_test(a: DensityReadings, b: DensityReadings, metric: str) -> float:
     if metric.endswith("accuracy"):
         pooled = float(np.mean(values))
         return unpaired_z_test(values[0], values[1], 2 * pooled * (1 - pooled) / rows)
-    tables = [np.asarray(readings.confusion(np.ones(rows, bool))) for readings in (a, b)]
-    if metric == "dense_kappa":
-        tables = [dense_table(table) for table in tables]
+    counted = (
+        DensityReadings.dense_confusion if metric == "dense_kappa" else DensityReadings.confusion
+    )
+    tables = [np.asarray(counted(readings, np.ones(rows, bool))) for readings in (a, b)]
     return unpaired_z_test(values[0], values[1], sum(map(kappa_variance, tables)))

@@ -15,7 +15,6 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.core.columns import Table
 from mammokit.core.progress import log
 from mammokit.inference.images import FeatureSource
-from mammokit.inference.outputs import run_head
 from mammokit.inference.prediction import seen_women
 from mammokit.models.model import Model
 from mammokit.models.tasks.density import as_labelled, exam_readings
@@ -40,20 +39,22 @@ def run(
 ) -> Audit:
     """The trained model goes in `folder`. Training resumes from the cache after an interruption."""
     settings, recipe = split_settings(overrides)
-    source, *others = domains = find_domains(cohort, targets, settings.source_site, settings.seed)
+    domains, notes = find_domains(cohort, targets, settings.source_site, settings.seed)
+    source, *others = domains
     for domain in domains:  # Fail now, not after the training.
-        domain.cohort.of_split("train"), domain.cohort.of_split("test")
         _read_groups(domain.cohort.exams, settings)
 
     log.info("Training on %s.", source.title)
     stages = train_stages(_of_kind(recipe, source), source.cohort, workers)
     (folder / "model").mkdir()
-    stages[-1].save(folder / "model")
+    stages[-1].for_kinds(recipe.inputs.kinds).save(folder / "model")
 
-    experiment = _Experiment(settings, recipe, stages[-1], workers)
-    at_source = experiment.test_source(source, stages[0])
+    experiment = _Experiment(settings, recipe, stages[-1], stages[0], workers)
+    at_source = experiment.test_source(source)
     adapted = [experiment.adapt_to(domain) for domain in others]
-    return summarise(settings, stages[-1].description, at_source, adapted, experiment.left_out)
+    return summarise(
+        settings, stages[-1].description, at_source, adapted, experiment.left_out, notes
+    )
 
 
 def _of_kind(recipe: Recipe, domain: Domain) -> Recipe:
@@ -73,23 +74,29 @@ class _Experiment:
     settings: StudySettings
     recipe: Recipe
     model: Model
+    as_trained: Model  # before recalibration, as the paper left it
     workers: int | None
     left_out: dict[str, dict[str, int]] = field(default_factory=dict)
 
-    def test_source(self, domain: Domain, as_trained: Model) -> Evaluation:
+    def test_source(self, domain: Domain) -> Evaluation:
         cohort, exams, test = self._test_set(domain)
+        return evaluate(domain, exams, self._unadapted(domain, cohort, test), self.settings)
+
+    def _unadapted(
+        self, domain: Domain, cohort: Cohort, test: Labelled
+    ) -> dict[str, DensityReadings]:
         variants = {UNADAPTED: exam_readings(test, test.logits)}
-        if as_trained is not self.model:
-            variants["not recalibrated"] = self._read(as_trained, domain, cohort)
-        return evaluate(domain, exams, variants, self.settings)
+        if self.as_trained is not self.model:
+            variants["not recalibrated"] = self._read(self.as_trained, domain, cohort)
+        return variants
 
     def adapt_to(self, domain: Domain) -> Adapted:
         log.info("Adapting to %s.", domain.title)
         cohort, exams, test = self._test_set(domain)
-        train = self._load(self.model, domain, domain.cohort.of_split("train"), "train")[1]
-        drawn = train[draw(len(train.classes), self.settings.images, self.settings.seed)]
+        examples, train = self._load(self.model, domain, domain.cohort.of_split("train"), "train")
+        drawn = train[draw(examples.samples.table, self.settings.images, self.settings.seed)]
         adjustments = fit_each((drawn, self.settings.seed))
-        variants = {UNADAPTED: exam_readings(test, test.logits)}
+        variants = self._unadapted(domain, cohort, test)
         for method, adjustment in adjustments.items():
             variants[method] = exam_readings(test, adjustment.apply(test.logits, test.features))
         if self.settings.scratch:
@@ -101,7 +108,7 @@ class _Experiment:
             evaluate(domain, exams, variants, self.settings),
             adjustments,
             len(drawn.classes),
-            measure_curve(train, test, self.settings, self.workers),
+            measure_curve(train, examples.samples.table, test, self.settings, self.workers),
         )
 
     def _test_set(self, domain: Domain) -> tuple[Cohort, Exams, Labelled]:
@@ -137,5 +144,4 @@ class _Experiment:
     ) -> tuple[Examples, Labelled]:
         source = FeatureSource(model, self.workers)
         examples = load_examples(_of_kind(self.recipe, domain), part, source, split)
-        outputs = run_head(model.network, examples.loaded)
-        return examples, as_labelled(outputs, examples.targets, examples.samples)
+        return examples, as_labelled(examples.answered_by(model.network))

@@ -30,6 +30,7 @@ def summarise(
     source: Evaluation,
     adapted: list[Adapted],
     left_out: dict[str, dict[str, int]],
+    notes: list[str],
 ) -> report.Audit:
     evaluations = [source, *(each.evaluation for each in adapted)]
     groups = [g for each in evaluations for variant in each.groups.values() for g in variant]
@@ -45,7 +46,7 @@ def summarise(
     findings = [
         f"At {source.domain.title}, where it was trained, linear κ is {_kappa(source, UNADAPTED)}."
     ]
-    findings += map(_conclude, adapted)
+    findings += [*map(_conclude, adapted), *notes]
     page = report.render(
         "mammokit.studies.density",
         "study.html",
@@ -67,6 +68,7 @@ def summarise(
         "recipe": model.recipe,
         "inputs": {each.domain.key: hash_table(each.domain.cohort.exams) for each in evaluations},
         "left_out": left_out,
+        "notes": notes,
     }
     return report.Audit(findings, page, tables, record)
 
