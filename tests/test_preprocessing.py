@@ -30,7 +30,7 @@ def test_coordinates_map_back_to_the_file(side):
     pixels, spot = picture(side) * 0.5, (210, 90 if side == "L" else 230)
     pixels[spot[0] - 3 : spot[0] + 3, spot[1] - 3 : spot[1] + 3] = 1
     frame = EVERY_STEP.apply(Frame(pixels))
-    found = np.argwhere(frame.pixels > 0.7).mean(axis=0) + 0.5
+    found = np.argwhere(frame.pixels > 0.85).mean(axis=0) + 0.5
     assert frame.transform.to_source(found) == pytest.approx(spot, abs=1)
     assert frame.transform.from_source(spot) == pytest.approx(found, abs=0.7)
 

@@ -74,9 +74,17 @@ def _crop_to_breast(frame: Frame, size: Size) -> Frame:
     return frame.cropped(*breast.bounding_box(_breast_of(frame)), (2 * size[0], 2 * size[1]))
 
 
+def _even_brightness(frame: Frame, _: Size) -> Frame:
+    """A gamma that puts tissue at mid-grey. Contrast is left alone: it tells of density."""
+    # Each pixel counts by its brightness, so air and the mask's soft edge count for nothing.
+    level = np.clip(np.square(frame.pixels).sum() / max(frame.pixels.sum(), 1e-6), 0.15, 0.8)
+    return frame.with_pixels(frame.pixels ** np.float32(np.log(0.5) / np.log(level)))
+
+
 STEPS: dict[str, Callable[[Frame, Size], Frame]] = {
     "dark-air": _dark_air,
     "mask-breast": _mask_breast,
     "chest-wall-left": _chest_wall_left,
     "crop-to-breast": _crop_to_breast,
+    "even-brightness": _even_brightness,
 }

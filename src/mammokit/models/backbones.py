@@ -19,7 +19,8 @@ PREACT_RESNET = "preact-resnet34"
 
 class BackboneSettings(Settings):
     backbone: str = PREACT_RESNET  # or a timm name
-    width: int = Field(64, ge=4, le=256, multiple_of=2)  # of our ResNet's first stage
+    width: int = Field(64, ge=4, le=256)  # of our ResNet's first stage
+    groups: int = Field(32, ge=1)  # of its normalisation
     stages: tuple[NonNegativeInt, ...] = ()  # a timm backbone's maps to use; later ones are dropped
     pretrained: bool | Path = True  # a timm backbone's weights: Hugging Face's, none, or a folder's
     frozen: bool = False
@@ -40,7 +41,10 @@ class Encoder(nn.Module):
                     f"frozen, stages and pretrained are not for {PREACT_RESNET}, which starts from "
                     "random weights. Name a timm backbone, as in --set backbone=resnet18."
                 )
-            self.backbone, normalisation = preact_resnet34(settings.width), [0.0, 1.0]
+            self.backbone, normalisation = (
+                preact_resnet34(settings.width, settings.groups),
+                [0.5, 0.25],
+            )
             self.features = 8 * settings.width
         else:
             self.backbone = _from_timm(settings, size, for_training and settings.pretrained)

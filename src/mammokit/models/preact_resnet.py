@@ -7,9 +7,8 @@ from torch import Tensor, nn
 BLOCKS_PER_STAGE = (3, 4, 6, 3)
 
 
-def _activation(channels: int) -> nn.Sequential:
-    # 32 groups, as Wu and He (2018) advise, or fewer so that each holds two channels or more.
-    return nn.Sequential(nn.GroupNorm(gcd(32, channels // 2), channels), nn.ReLU(inplace=True))
+def _activation(channels: int, groups: int) -> nn.Sequential:
+    return nn.Sequential(nn.GroupNorm(gcd(groups, channels), channels), nn.ReLU(inplace=True))
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
@@ -19,13 +18,13 @@ def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.
 
 
 class Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int, groups: int) -> None:
         super().__init__()
-        self.activation = _activation(inputs)
-        last = _convolution(outputs, outputs, 3)
-        nn.init.zeros_(last.weight)  # Each block starts as the identity, which trains faster.
+        self.activation = _activation(inputs, groups)
         self.residual = nn.Sequential(
-            _convolution(inputs, outputs, 3, stride), _activation(outputs), last
+            _convolution(inputs, outputs, 3, stride),
+            _activation(outputs, groups),
+            _convolution(outputs, outputs, 3),
         )
         self.projection = _convolution(inputs, outputs, 1, stride) if stride > 1 else None
 
@@ -34,12 +33,15 @@ class Block(nn.Module):
         return self.residual(activated) + (self.projection(activated) if self.projection else x)
 
 
-def preact_resnet34(width: int) -> nn.Sequential:
+def preact_resnet34(width: int, groups: int) -> nn.Sequential:
     """From [image, 1, row, column] to a vector of 8 × `width` values."""
     layers: list[nn.Module] = [_convolution(1, width, 7, stride=2), nn.MaxPool2d(3, 2, 1)]
     channels = width
     for stage, blocks in enumerate(BLOCKS_PER_STAGE):
         for block in range(blocks):
-            layers.append(Block(channels, width << stage, stride=2 if stage and not block else 1))
+            stride = 2 if stage and not block else 1
+            layers.append(Block(channels, width << stage, stride, groups))
             channels = width << stage
-    return nn.Sequential(*layers, _activation(channels), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return nn.Sequential(
+        *layers, _activation(channels, groups), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    )

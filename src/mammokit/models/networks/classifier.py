@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from mammokit.imaging.frame import Size
-from mammokit.models.backbones import BackboneSettings, Encoder
+from mammokit.models.backbones import PREACT_RESNET, BackboneSettings, Encoder
 from mammokit.models.batch import Batch
 from mammokit.models.network import Network, NetworkSettings, Outputs
 
@@ -13,7 +13,6 @@ class Classifier(Network):
         super().__init__()
         self.encoder = encoder
         self.last_layer = nn.Linear(encoder.features, outputs)
-        nn.init.zeros_(self.last_layer.weight)  # Random errors would wreck a pretrained encoder.
 
     def head(self, features: Tensor, batch: Batch) -> Outputs:
         # A sample of one image is that image's vector; a larger one is the mean of its exam's.
@@ -24,4 +23,8 @@ class Classifier(Network):
 
 class Settings(BackboneSettings, NetworkSettings):
     def build(self, size: Size, outputs: int, *, for_training: bool) -> Network:
-        return Classifier(Encoder(self, size, for_training=for_training), outputs)
+        network = Classifier(Encoder(self, size, for_training=for_training), outputs)
+        # A random last layer sends noise into a pretrained encoder, but an untrained one needs it.
+        if self.pretrained and self.backbone != PREACT_RESNET:
+            nn.init.zeros_(network.last_layer.weight)
+        return network

@@ -19,12 +19,12 @@ training:
 
 presets:
   small:
-    architecture: {width: 8}
+    architecture: {width: 8, groups: 4}
     preprocessing: {decode_size: [160, 128], size: [80, 64]}
     training:
       epochs: 10
       batch_size: 32
       optimiser: adamw
-      learning_rate: 3.0e-3
+      learning_rate: 1.5e-3
       weight_decay: 1.0e-2
       schedule: one-cycle
