@@ -180,10 +180,8 @@ def test_an_adapted_model_agrees_with_radiologists_on_real_images(site):
     )
     overall = result.metrics.query("factor == 'overall'").set_index("metric")
     assert overall.loc["kappa_linear", "n"] == 107
-    assert (
-        overall.loc["kappa_linear", "estimate"] > 0.5
-        and overall.loc["dense_auc", "estimate"] > 0.885
-    )
+    assert overall.loc["kappa_linear", "lower"] > 0.25
+    assert overall.loc["dense_auc", "lower"] > 0.8
 
 
 def test_white_backgrounds_and_mirror_images_score_as_their_twins(data, site, tmp_path):

@@ -44,6 +44,12 @@ def test_every_recipe_builds_in_its_small_preset(name):
     assert features.shape == (2, network.last_layer.in_features)
 
 
+def test_the_built_in_model_was_made_by_the_recipe_of_its_name():
+    assert load_model("density-base").description.recipe == load_recipe("density-base").model_dump(
+        mode="json"
+    )
+
+
 def test_settings_come_from_file_then_preset_then_command_line(tmp_path):
     (tmp_path / "mine.yaml").write_text("extends: density\ntraining: {seed: 5, epochs: 2}\n")
     changes = parse_assignments(

@@ -26,7 +26,7 @@ def train(
     force: bool = False,
 ) -> Model:
     """Train a built-in recipe or a YAML file on the cohort's `train` split."""
-    require_models()
+    _get_ready(workers)
     from mammokit.cohort.cohort import open_cohort
     from mammokit.core.output import output_folder
     from mammokit.training.recipe import load_recipe
@@ -51,7 +51,7 @@ def adapt(
     force: bool = False,
 ) -> Model:
     """Fit a model to a site, on the labelled women of its `train` split."""
-    require_models()
+    _get_ready(workers)
     from mammokit.cohort.cohort import open_cohort
     from mammokit.core.output import output_folder
     from mammokit.models.model import load_model
@@ -82,7 +82,7 @@ def predict(
     force: bool = False,
 ) -> pd.DataFrame:
     """One row per exam of a cohort or a folder of DICOM files, also written to `out` if given."""
-    require_models()
+    _get_ready(workers)
     from mammokit.core.tables import output_table
 
     with output_table(out, force=force) as write:
@@ -100,6 +100,13 @@ def predict(
             model if isinstance(model, str | Path) else "MODEL",
         )
     return table
+
+
+def _get_ready(workers: int | None) -> None:
+    from mammokit.core.runner import warm_up
+
+    require_models()
+    warm_up("mammokit.imaging.preprocessing", workers)
 
 
 def _cohort_or_archive(

@@ -16,7 +16,6 @@ from mammokit.stats.intervals import interval
 
 OVERALL = "overall"
 REST = "rest"
-FEWEST_FOR_INTERVAL = 5
 FEWEST_FOR_COMPARISON = 20
 METRICS_COLUMNS = [
     *("model", "factor", "group", "metric", "horizon"),
@@ -132,18 +131,14 @@ def analyse(
 
 
 def _figure(estimate: Estimate, method: str) -> dict[str, Any]:
-    if estimate.measure.support < FEWEST_FOR_INTERVAL and not _is_wide_enough(estimate, method):
-        note = f"no interval: it rests on fewer than {FEWEST_FOR_INTERVAL} women"
+    # A score interval stays honest for fewer women, since it does not trust the resamples alone.
+    if estimate.measure.support < (2 if method == "score" else 5):
+        note = "no interval: it rests on too few women"
     elif limits := interval(estimate, method):
         return {"estimate": estimate.value, "lower": limits[0], "upper": limits[1]}
     else:
         note = "no interval: the resamples do not vary"
     return {"estimate": estimate.value, "note": note}
-
-
-def _is_wide_enough(estimate: Estimate, method: str) -> bool:
-    """A score interval stays honest down to two women, since it does not trust the resamples."""
-    return method == "score" and estimate.measure.support >= 2
 
 
 def _compare_groups(rests: list[_Key], estimates: Mapping[_Key, Estimate]) -> list[dict[str, Any]]:

@@ -12,8 +12,10 @@ def number(value: float, metric: str) -> str:
     if pd.isna(value):
         return NONE
     if metric in _SHARES:
-        return f"{value:.1%}"
-    return f"{value:.{3 if metric.endswith('auc') else 2}f}".replace("-", "−")
+        form = ".2%" if 0 < value < 0.001 else ".1%"
+    else:
+        form = ".3f" if metric.endswith("auc") else ".2f"
+    return format(value, "z" + form).replace("-", "−")
 
 
 def limits(row: Any) -> str:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -11,6 +12,7 @@ import loky
 
 from mammokit.core.cache import Journal
 from mammokit.core.errors import MammokitError, UnusableError
+from mammokit.core.heap import keep_heap
 from mammokit.core.progress import progress
 
 Item = TypeVar("Item")
@@ -21,8 +23,6 @@ NOT_FOUND = "file not found"
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
-# glibc otherwise hands each image's buffers back to the kernel and faults them in again.
-_KEEP_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,17 @@ def count_workers(workers: int | None) -> int:
         raise MammokitError("--workers must be at least 1.")
     cores = loky.cpu_count()
     return min(workers or cores, cores)
+
+
+def warm_up(module: str, workers: int | None) -> None:
+    """Have the workers start and import `module`, while the caller does its own slow imports."""
+    count = count_workers(workers)
+    for _ in range(count):
+        _executor(count).submit(_import, module)
+
+
+def _import(module: str) -> None:
+    import_module(module)
 
 
 def run(
@@ -111,7 +122,7 @@ def _map_batches(
 
 def _executor(workers: int) -> Executor:
     # Unlike multiprocessing's, loky's workers neither inherit PyTorch nor rerun the user's script.
-    return loky.get_reusable_executor(workers, timeout=60, env=_ONE_THREAD | _KEEP_HEAP)
+    return loky.get_reusable_executor(workers, timeout=60, initializer=keep_heap, env=_ONE_THREAD)
 
 
 def _work_on(work: Callable[[Item], Value], batch: list[Item]) -> list[Result[Value]]:

@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset, Sequence, dcmread
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from mammokit.core.errors import UnusableError
@@ -42,9 +44,13 @@ def open_dicom(path: Path, *, pixels: bool) -> Iterator[Dataset]:
             raise UnusableError(f"damaged DICOM file: {detail}") from error
 
 
+_tag = cache(Tag)
+
+
 def values(dataset: Dataset, keyword: str) -> list[Any]:
     """An attribute's values. An empty attribute counts as absent."""
-    value = dataset.get(keyword)
+    tag = _tag(keyword)
+    value = dataset[tag].value if tag in dataset.keys() else None  # noqa: SIM118 (it is faster)
     if value is None or value == "":
         return []
     return list(value) if isinstance(value, MultiValue | Sequence | list) else [value]

@@ -25,7 +25,8 @@ class Preprocessing(Settings):
     version: Literal[1] = 1
     size: tuple[Length, Length]
     working_size: tuple[Length, Length] | None = None
-    decode_size: tuple[Length, Length] | None = None  # JPEG 2000 may stop at this resolution
+    # JPEG 2000 stops at a resolution this many times the working size. None decodes it whole.
+    decode_margin: int | None = Field(2, ge=1)
     resampler: Literal["area", "bilinear"] = "area"
     steps: tuple[str, ...] = ()
 
@@ -37,7 +38,9 @@ class Preprocessing(Settings):
         return steps
 
     def load(self, path: Path) -> Frame:
-        return self.apply(read_frame(path, self.decode_size))
+        rows, columns = self.working_size or self.size
+        margin = self.decode_margin
+        return self.apply(read_frame(path, (margin * rows, margin * columns) if margin else None))
 
     def apply(self, frame: Frame) -> Frame:
         breast.check_not_blank(frame.pixels)

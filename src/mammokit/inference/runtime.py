@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from mammokit.core.errors import unknown
+from mammokit.core.heap import keep_heap
 from mammokit.core.runner import count_workers
 from mammokit.models.network import Network
 
@@ -28,6 +29,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def threads(workers: int | None) -> Iterator[None]:
+    keep_heap()
     before = torch.get_num_threads()
     torch.set_num_threads(count_workers(workers))
     try:

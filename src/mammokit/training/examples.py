@@ -72,7 +72,7 @@ def load_examples(
         raise MammokitError(f"No exam in the {split} split of {cohort.name} can be used: {why}.")
     if loaded.unusable:
         log.info(
-            "Left out of %s: %s, as %s.",
+            "Left out of %s, %s: %s.",
             *(split, count(len(loaded.unusable), "image"), tally(loaded.unusable.values())),
         )
     return Examples(loaded, blueprint.task.targets(cohort, loaded.samples))

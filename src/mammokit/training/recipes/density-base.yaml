@@ -3,7 +3,6 @@ task: {name: density, label_spread: 0.5}
 architecture: {name: classifier, backbone: mobilenetv3_large_100.ra_in1k, stages: [3, 4]}
 inputs: {unit: image, kinds: [ffdm, synthetic, film]}
 preprocessing:
-  decode_size: [1024, 1024]
   working_size: [512, 512]
   size: [320, 224]
   steps: [dark-air, mask-breast, chest-wall-left, crop-to-breast, even-brightness]
@@ -22,5 +21,5 @@ needs_adaptation: true
 
 presets:
   small:
-    preprocessing: {decode_size: [512, 512], working_size: [256, 256], size: [96, 64]}
+    preprocessing: {working_size: [256, 256], size: [96, 64]}
     training: {epochs: 4}

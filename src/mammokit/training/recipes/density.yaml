@@ -3,7 +3,6 @@ task: {name: density}
 architecture: {name: classifier, backbone: preact-resnet34}
 inputs: {unit: image, kinds: [ffdm, synthetic, film]}
 preprocessing:
-  decode_size: [624, 480]
   size: [416, 320]
   steps: [dark-air]
 augmentation: {horizontal_flip: true, vertical_flip: true}
@@ -20,7 +19,7 @@ training:
 presets:
   small:
     architecture: {width: 8, groups: 4}
-    preprocessing: {decode_size: [160, 128], size: [80, 64]}
+    preprocessing: {size: [80, 64]}
     training:
       epochs: 10
       batch_size: 32
