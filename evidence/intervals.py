@@ -61,8 +61,8 @@ if __name__ == "__main__":
             found = pd.concat(result.value for result in run(limits, trials, label=method)).dropna()
             true = found["metric"].map(truth)
             covered = (found["lower"] <= true) & (true <= found["upper"])
-            rows[method, women] = covered.groupby(found["metric"]).mean()[truth.index]
+            rows[method, women] = covered.groupby(found["metric"]).mean().reindex(truth.index)
     print("Coverage, among the intervals given:")
-    print(pd.DataFrame(rows).T.map("{:.1%}".format).to_string())
+    print(pd.DataFrame(rows).T.map("{:.1%}".format, na_action="ignore").to_string())
     gaps = [result.value for result in run(reports_a_gap, range(TRIALS), label="No true gap")]
     print(f"Audits of 400 women in six groups that report a gap: {np.mean(gaps):.1%}")

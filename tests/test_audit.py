@@ -88,6 +88,16 @@ def test_a_cohort_never_silently_overrules_the_table(audit, cohort):
     assert figures(result, "75+")["n"].eq(160).all()
 
 
+def test_groups_ignore_case_and_ages_are_banded_however_written(audit):
+    table = exams().assign(
+        **{"Patient age": ["45", "057Y", "90+", "0"] * 100, "maker": ["GE", "GE", "GE", "ge"] * 100}
+    )
+    sizes = audit(table, by=["Patient age", "maker"]).metrics.groupby("group")["n"].first()
+    assert sizes.to_dict() == {"overall": 400, "GE": 400} | dict.fromkeys(
+        ["<50", "50-74", "75+", "(blank)"], 100
+    )
+
+
 def test_repeat_exams_do_not_narrow_intervals_but_the_papers_resampling_does(audit):
     def width(table, **options):
         row = figures(audit(table, **options)).loc["kappa_linear"]

@@ -7,7 +7,7 @@ import pytest
 
 from mammokit.core.cache import Journal
 from mammokit.core.errors import MammokitError, UnusableError
-from mammokit.core.output import output_file, output_folder
+from mammokit.core.output import PARTIAL, output_file, output_folder
 from mammokit.core.runner import WORKER_DIED, Result, run
 from mammokit.core.store import Store
 
@@ -98,6 +98,28 @@ def test_a_folder_keeps_what_users_put_in_it(tmp_path):
     with pytest.raises(MammokitError, match="not a mammokit model"):
         fill(tmp_path, "model", "weights")
     assert fill(tmp_path, "model", "weights", force=True) == ["new.csv", "notes.txt", "weights"]
+
+
+def test_an_edited_table_in_a_folder_is_not_replaced(tmp_path):
+    fill(tmp_path, "audit", "metrics.csv")
+    (tmp_path / "metrics.csv").write_text("my notes")
+    with pytest.raises(MammokitError, match="--force"):
+        fill(tmp_path, "audit", "metrics.csv")
+    assert (tmp_path / "metrics.csv").read_text() == "my notes"
+
+
+def test_a_failed_forced_run_does_not_make_the_folder_ours(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(KeyError), output_folder(tmp_path, "audit", force=True):
+        raise KeyError
+    with pytest.raises(MammokitError, match="not a mammokit audit"):
+        fill(tmp_path, "audit", "notes.txt")
+
+
+def test_what_a_killed_run_left_is_cleared(tmp_path):
+    (tmp_path / f"{PARTIAL}old/images").mkdir(parents=True)
+    fill(tmp_path, "simulation", "truth.csv")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".mammokit", "truth.csv"]
 
 
 def test_a_failed_run_leaves_the_last_output_whole(tmp_path):

@@ -84,6 +84,7 @@ def test_workbooks_and_parquet_give_the_same_cohort(tmp_path, suffix):
         (CLEAN.replace(",B,1,", ",B,-1,"), "row 3: cancer is '-1'"),
         (CLEAN.replace("1234567890123456", "1.23457E+15"), "row 5.*rounded"),
         (CLEAN.replace("c.png,007", "c.png,"), "row 4: patient_id is blank"),
+        (CLEAN.replace(",007,", ",ANONYMOUS,"), "row 2: patient_id is 'ANONYMOUS'"),
         (CLEAN.replace("b.png", "a.png"), "row 3: path.*differently"),
         (CLEAN.replace("56.5,", "56,5,"), "row 4 has 11 values"),
         (CLEAN.replace(",y", ',"y'), "quotes"),
@@ -99,8 +100,33 @@ def test_a_mistake_is_named_and_nothing_is_written(tmp_path, content, message):
     assert not (tmp_path / "cohort").exists()
 
 
+def test_whole_numbers_saved_as_floats_name_the_same_woman_and_machine(tmp_path):
+    rows = "path,patient_id,side,view,machine\na,105,L,CC,49\nb,105.0,R,CC,49.0\nc,7,L,CC,\n"
+    exams = load(tmp_path, rows).exams
+    assert exams[["patient_id", "machine"]].to_numpy().tolist() == [["105", "49"], ["7", pd.NA]]
+
+
+def test_undated_exams_stay_apart_by_accession_number(tmp_path):
+    rows = "path,patient_id,side,view,accession,density,Site\na,1,L,CC,A1,A,GE\nb,1,L,CC,A2,D,ge\n"
+    exams = load(tmp_path, rows).exams[["exam_id", "density", "site"]]
+    assert exams.to_numpy().tolist() == [["A1", "A", "ge"], ["A2", "D", "ge"]]
+
+
+def test_a_table_on_several_sheets_is_refused(tmp_path):
+    load(tmp_path, CLEAN)
+    with pd.ExcelWriter(tmp_path / "years.xlsx") as book:
+        for year in ("2023", "2024"):
+            pd.read_csv(tmp_path / "manifest.csv", dtype=str).to_excel(
+                book, sheet_name=year, index=False
+            )
+    with pytest.raises(MammokitError, match="several sheets"):
+        api.import_dataset("manifest", tmp_path / "years.xlsx", out=tmp_path / "other")
+
+
 def test_names_and_birth_dates_stay_out(tmp_path):
-    cohort = load(tmp_path, "path,patient_id,side,view,Patient Name,DOB\na,1,L,CC,Secret,1960\n")
+    cohort = load(
+        tmp_path, "path,patient_id,side,view,Surname,Date of Birth (DOB)\na,1,L,CC,Secret,1960\n"
+    )
     everything = "".join(table.to_csv() for table in cohort.tables.values())
     assert "Secret" not in everything and "1960" not in everything
 

@@ -32,6 +32,7 @@ CASES = [
     ({"ImageLaterality": None}, None, "CC", "ffdm", "side unknown"),
     ({"ViewPosition": None}, "L", None, "ffdm", "view unknown"),
     ({"ViewPosition": "XCCL"}, "L", "XCCL", "ffdm", "XCCL is not a standard view"),
+    ({"SeriesDescription": "L CC SPOT"}, "L", "CC", "ffdm", "spot compression view"),
     ({"ViewPosition": "ML"}, "L", "ML", "ffdm", "ML is not a standard view"),
     (view_code("399162004", "399055006"), "L", "CC", "ffdm", "spot compression view"),
     ({"EstimatedRadiographicMagnificationFactor": 1.8}, "L", "CC", "ffdm", "magnification view"),

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -83,6 +84,20 @@ def test_a_run_with_nothing_to_score_still_writes_its_columns(tmp_path):
     table = pd.read_parquet(tmp_path / "out.parquet")
     assert table["reason"].tolist() == ["no usable view: view unknown"]
     assert table[["density_score", "density", *PROBABILITIES]].isna().all(axis=None)
+
+
+def test_files_that_are_gone_or_oddly_named_get_reasons(tmp_path):
+    write_exam(tmp_path / "archive", "1")
+    (tmp_path / "archive/IM0001").touch()
+    (tmp_path / "archive" / os.fsdecode(b"M\xfcller.dcm")).touch()
+    cohort = api.index(tmp_path / "archive", out=tmp_path / "cohort")
+    for path in (tmp_path / "archive").iterdir():
+        path.unlink()
+    assert api.predict("density-base", cohort)["reason"].tolist() == [
+        "no usable view: file not found",
+        "not a DICOM file",
+        "a broken link, or a file name that is not UTF-8",
+    ]
 
 
 def test_a_changed_file_is_never_answered_from_the_cache(tmp_path):

@@ -61,6 +61,25 @@ def test_noise_and_a_lone_label_are_not_breasts(steps):
             EVERY_STEP.override({"steps": steps}).apply(Frame(pixels))
 
 
+def test_silhouettes_thumbnails_and_colour_pictures_are_refused(tmp_path):
+    with pytest.raises(UnusableError, match="saturated"):
+        EVERY_STEP.apply(Frame((picture() * 16).clip(0, 1)))
+    with pytest.raises(UnusableError, match="48 pixels"):
+        EVERY_STEP.apply(Frame(picture()[::10, ::10]))
+    Image.fromarray(np.uint8(picture()[..., None] * [255, 60, 0])).save(tmp_path / "a.png")
+    with pytest.raises(UnusableError, match="grey"):
+        EVERY_STEP.load(tmp_path / "a.png")
+
+
+def test_a_deep_pictures_scale_survives_a_marker_and_inversion(tmp_path):
+    stored = breast()
+    marked = stored.copy()
+    marked[:4, :8] = 65535
+    for twin, expected in ((marked, stored / 4095), (65535 - stored, 1 - stored / 4095)):
+        Image.fromarray(twin).save(tmp_path / "a.png")
+        assert np.abs(read_frame(tmp_path / "a.png").pixels - expected)[4:].max() < 1e-6
+
+
 def test_pictures_of_any_depth_and_colour_mode_read_alike(tmp_path):
     stored = breast()
     eight = Image.fromarray((stored >> 4).astype(np.uint8))

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from mammokit import api
+from mammokit.cohort.cohort import open_cohort
 from mammokit.core.errors import MammokitError
 
 
@@ -31,6 +32,12 @@ def test_splits_are_by_woman_and_stratified(tmp_path):
     assert ((test % 10 == 9).sum(), (test % 20 == 1).sum()) == (4, 2)
     assert splits["fold"].value_counts().tolist() == [40] * 4
     assert splits.loc[splits["split"] == "test", "fold"].isna().all()
+
+
+def test_a_cohort_in_hand_is_split_there_and_on_disk(tmp_path):
+    cohort = open_cohort(make(tmp_path))
+    api.split(cohort)
+    pd.testing.assert_frame_equal(cohort.table("splits"), api.export(tmp_path / "cohort", "splits"))
 
 
 def test_only_the_seed_decides(tmp_path):

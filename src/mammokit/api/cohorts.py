@@ -75,7 +75,7 @@ def import_dataset(
 
 
 def split(
-    cohort: str | Path,
+    cohort: str | Path | Cohort,
     *,
     validation: float = 0.1,
     test: float = 0.1,
@@ -84,7 +84,7 @@ def split(
     force: bool = False,
 ) -> pd.DataFrame:
     """Split a cohort by woman. A split that the source gave is kept, unless `force`."""
-    from mammokit.cohort.cohort import open_cohort
+    from mammokit.cohort.cohort import Cohort, open_cohort
     from mammokit.cohort.splits import split_cohort
 
     result = split_cohort(
@@ -95,7 +95,11 @@ def split(
         seed=seed,
         keep_source=not force,
     )
-    result.save_table("splits", Path(cohort))
+    if result.folder is None:
+        raise MammokitError("Only a whole, stored cohort can be split.")
+    result.save_table("splits", result.folder)
+    if isinstance(cohort, Cohort):
+        cohort.tables["splits"] = result.table("splits")
     return result.table("splits")
 
 

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mammokit.audit.settings import Uncertainty
-from mammokit.audit.subgroups import in_order
+from mammokit.audit.subgroups import OVERALL, in_order
 from mammokit.stats import bootstrap, differences
 from mammokit.stats.arrays import Flags, Floats
 from mammokit.stats.bootstrap import Design, Estimate, Measure
 from mammokit.stats.intervals import interval
 
-OVERALL = "overall"
 REST = "rest"
 FEWEST_FOR_COMPARISON = 20
 METRICS_COLUMNS = [

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
-from mammokit.audit.analysis import OVERALL, Analysis
+from mammokit.audit.analysis import Analysis
 from mammokit.audit.density import METRIC_NAMES
 from mammokit.audit.formats import figure, gap
+from mammokit.audit.subgroups import OVERALL
 
 SIGNIFICANCE = 0.05
 

@@ -8,6 +8,7 @@ from mammokit.audit.settings import AuditSettings
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.columns import Table
 from mammokit.core.errors import MammokitError
+from mammokit.core.progress import log
 
 
 @dataclass
@@ -57,6 +58,12 @@ def join(table: Table, cohort: Cohort | None, settings: AuditSettings) -> Source
         sources.leave_out(copies, "copy of another row")
         repeated = key[~copies & exams.notna()].duplicated(keep=False)
         sources.leave_out(repeated.reindex(key.index), "exam repeated with different values")
+    elif sources.patients is not None and (
+        twins := table.frame.astype("string").duplicated().sum()
+    ):
+        log.warning(
+            "%d rows equal an earlier one. If they are repeats, name the exams with --exam.", twins
+        )
     if "seen_in_training" in table:
         sources.leave_out(table.flag("seen_in_training"), "woman seen in training")
     return sources

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from mammokit.core.columns import Table, plain
+from mammokit.core.columns import Table, is_private, plain
 from mammokit.core.errors import MammokitError
 
+OVERALL = "overall"
 BLANK = "(blank)"
 MOST_GROUPS = 100
 _AGE_BANDS = {"<50": 0, "50-74": 50, "75+": 75}
-_IDENTIFYING = ("patient_id", "exam_id", "accession", "path", "patient_name", "name", "mrn")
+_IDENTIFYING = ("patient_id", "exam_id", "accession", "path", "mrn")
 
 
 def read_groups(
@@ -23,7 +24,11 @@ def read_groups(
     groups = {}
     for factor in factors:
         columns = [factor] if factor in holder(factor) else factor.split(":")
-        if identifying.intersection(map(plain, columns)):
+        if factor == OVERALL:
+            raise MammokitError(
+                f"--by {factor}: that is the whole table's name. Rename the column."
+            )
+        if identifying.intersection(map(plain, columns)) or any(map(is_private, columns)):
             raise MammokitError(f"--by {factor} would put identifiers in the report.")
         first, *others = (_labels(holder(column), column)[rows] for column in columns)
         groups[factor] = first.str.cat(others, sep=":") if others else first
@@ -54,8 +59,13 @@ def in_order(labels: pd.Series) -> list[str]:
 
 
 def _labels(table: Table, column: str) -> pd.Series:
-    text = table.text(column)
-    if plain(column) == "age" and not text.str.contains(r"\d\s*[-–+]|[<>]").any():
+    text = table.category(column)
+    is_age = "age" in re.split(r"[\W_]+", column.casefold())
+    if (
+        is_age
+        and not text.str.contains(r"\d\s*(?:[-–]|to)|[<>]").any()
+        and text.str.contains(r"\d").any()
+    ):  # Unless in bands already.
         edges = [*_AGE_BANDS.values(), np.inf]
-        text = pd.cut(table.number(column), edges, right=False, labels=list(_AGE_BANDS))
+        text = pd.cut(table.age(column), edges, right=False, labels=list(_AGE_BANDS))
     return text.astype("string").fillna(BLANK)

@@ -10,10 +10,12 @@ from mammokit.core.cache import Journal
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import file_state
 from mammokit.core.output import INVENTORY
-from mammokit.core.runner import NOT_FOUND, run
+from mammokit.core.runner import run
 from mammokit.dicom.header import HEADER_VERSION, Header, read_header
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+ABSENT = "file not found when the cohort was made"
+UNREACHABLE = "a broken link, or a file name that is not UTF-8"
 _FLAGS = ("implant", "implant_displaced", "partial", "lossy", "phantom")
 _TYPES = (
     dict.fromkeys(Header.__annotations__, "string")
@@ -26,7 +28,10 @@ _TYPES = (
 def list_files(root: Path) -> list[str]:
     """Every file below `root`, through links too, relative to it."""
     if not root.is_dir():
-        raise MammokitError(f"{root} is not a folder.")
+        raise MammokitError(
+            f"{root} is not a folder. Give the folder that holds the DICOM files; "
+            "for a table of images, run `mammokit import manifest`."
+        )
 
     def refuse(error: OSError) -> None:
         raise MammokitError(f"{error.filename} cannot be listed: {error.strerror}.")
@@ -39,10 +44,10 @@ def list_files(root: Path) -> list[str]:
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders.sort()
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(INVENTORY))
         relative = Path(folder).relative_to(root)
         files += [(relative / name).as_posix() for name in names if not name.startswith(INVENTORY)]
-    return sorted(files)
+    return sorted(name.encode(errors="backslashreplace").decode() for name in files)
 
 
 def read_headers(
@@ -52,7 +57,7 @@ def read_headers(
     rows: dict[str, object] = {}
     for path in paths:
         if not (root / path).is_file():
-            rows[path] = {"reason": NOT_FOUND}
+            rows[path] = {"reason": ABSENT if path in listed else UNREACHABLE}
         elif path in listed and path.lower().endswith(PICTURE_SUFFIXES):
             rows[path] = {}
     others = [path for path in paths if path not in rows]

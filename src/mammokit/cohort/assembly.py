@@ -41,6 +41,8 @@ def from_manifest(root: Path, manifest: pd.DataFrame, source: str, workers: int 
     """The files that a parsed manifest lists, whether they are there or not."""
     root = root.resolve()
     files = _describe(root, sorted(manifest.index), manifest, workers)
+    # Without a date, only the accession number keeps a woman's exams apart.
+    files["exam_id"] = files["exam_id"].fillna(files["accession"].where(files["date"].isna()))
     return _assemble(root, source, files, manifest.columns)
 
 
@@ -81,6 +83,8 @@ def _assemble(root: Path, source: str, files: pd.DataFrame, given: Sequence[str]
     own = {*_IMAGE_COLUMNS, *_EXAM_COLUMNS, *_OPTIONAL, "cancer"}
     others = [f"manifest_{n}" if f"manifest_{n}" in files else n for n in given if n not in own]
     constant = [name for name in others if (by_exam[name].nunique() <= 1).all()]
+    if varying := [name for name in others if name not in constant]:
+        log.info("These vary within an exam, so they go to `images`: %s.", ", ".join(varying))
     exams = by_exam[["patient_id", *_EXAM_COLUMNS, *constant]].first()
     exams.insert(4, "density", _exam_density(files))
     exams = exams.reset_index().sort_values(["patient_id", "date", "exam_id"], ignore_index=True)
@@ -97,6 +101,11 @@ def _assemble(root: Path, source: str, files: pd.DataFrame, given: Sequence[str]
     if "cancer" in given:
         cohort = cohort.with_table("labels", _cancer_labels(files, exams))
     if files["split"].notna().any():
+        torn = files[files.groupby("patient_id")["split"].transform("nunique") > 1]
+        if len(torn):
+            raise MammokitError(
+                f"The woman of {torn['path'].iloc[0]} has files in several splits. Give her one."
+            )
         splits = files.groupby("patient_id")["split"].first().reset_index()
         splits["fold"] = pd.Series(dtype="Int64")
         splits["from_source"] = splits["split"].notna()

@@ -28,6 +28,7 @@ class Cohort:
     source: str
     tables: dict[str, pd.DataFrame] = field(repr=False)
     name: str = "the cohort"
+    folder: Path | None = None  # where it is stored, if it is whole
 
     @property
     def images(self) -> pd.DataFrame:
@@ -80,7 +81,7 @@ class Cohort:
             for name, table in self.tables.items()
             if self.is_current(name)
         }
-        part = replace(self, tables=parts)
+        part = replace(self, tables=parts, folder=None)
         for name in _MADE_FROM.keys() & parts.keys():
             part = part.with_table(name, parts[name])
         return part
@@ -133,5 +134,5 @@ def open_cohort(source: str | Path | Cohort) -> Cohort:
                 tables[name] = pd.read_parquet(path)
             except (OSError, ValueError):
                 raise MammokitError(f"{path} is missing or damaged. {remedy}") from None
-    root = (folder / description["root"]).absolute()
-    return Cohort(root, description["source"], tables, name=str(folder))
+    root = (folder / description.get("root", ".")).absolute()
+    return Cohort(root, description.get("source", ""), tables, str(folder), folder.absolute())

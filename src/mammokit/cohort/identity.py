@@ -3,14 +3,15 @@
 import pandas as pd
 
 from mammokit.core.hashing import fingerprint
+from mammokit.core.vocabulary import DUMMY_ID
 
-_DUMMY_ID = r"(?i)anon|anonymous|anonymi[sz]ed|unknown|none|null|removed|n/?a|0+|x+"
 # More single-frame images than this in one series and view are the slices of a volume.
 MOST_RETAKES = 12
 
 
 def without_dummies(patient_ids: pd.Series) -> pd.Series:
-    return patient_ids.mask(patient_ids.str.fullmatch(_DUMMY_ID).fillna(False))
+    """For headers. In a table, 0 may well be the first woman's number."""
+    return patient_ids.mask(patient_ids.str.fullmatch(DUMMY_ID + "|0+|x+").fillna(False))
 
 
 def patient_ids(files: pd.DataFrame) -> pd.Series:

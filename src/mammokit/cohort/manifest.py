@@ -8,20 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from mammokit.core import vocabulary
-from mammokit.core.columns import Table, plain
+from mammokit.core.columns import Table, is_private, plain
+from mammokit.core.progress import log
 from mammokit.core.tables import read_table
 
 REQUIRED = ("path", "patient_id", "side", "view")
-_PRIVATE = {"name", "patientname", "firstname", "lastname", "dob", "birthdate", "dateofbirth"}
-_PRIVATE |= {"patientbirthdate"}
-
-
-def _age(table: Table, column: str) -> pd.Series:
-    ages = table.number(column)
-    table.refuse((ages < 0) | (ages > 125), column, "Give the age in years, or leave it blank.")
-    return ages.where(ages > 0)
-
-
 PARSERS: dict[str, Callable[[Table, str], pd.Series]] = {
     **dict.fromkeys(("patient_id", "exam_id", "image_id", "accession"), Table.identifier),
     "side": partial(Table.code, spellings=vocabulary.SIDE_SPELLINGS),
@@ -31,7 +22,8 @@ PARSERS: dict[str, Callable[[Table, str], pd.Series]] = {
     "split": partial(Table.code, spellings=vocabulary.SPLIT_SPELLINGS),
     "cancer": Table.flag,
     "date": Table.date,
-    "age": _age,
+    "age": Table.age,
+    **dict.fromkeys(("site", "manufacturer", "device"), Table.category),
 }
 
 
@@ -44,12 +36,15 @@ def read_manifest(path: Path, required: Sequence[str] = REQUIRED) -> pd.DataFram
 def parse_manifest(table: Table, required: Sequence[str] = REQUIRED) -> pd.DataFrame:
     """The manifest's columns with their proper names and types, indexed by path."""
     columns = {name: parse(table, name) for name, parse in PARSERS.items() if name in table}
-    taken = {plain(name) for name in ("path", *PARSERS)} | _PRIVATE
+    taken = {plain(name) for name in ("path", *PARSERS)}
     others = [name for name in map(str, table.frame.columns) if plain(name) not in taken]
+    if private := list(filter(is_private, others)):
+        log.info("Dropped, as names or birth dates: %s.", ", ".join(private))
+    others = [name for name in others if name not in private]
     paths = table.text("path")
     table.refuse(paths.isna(), "path", "Give the image's file, relative to the table.")
     paths = paths.str.replace("\\", "/").map(posixpath.normpath)
-    manifest = pd.DataFrame({"path": paths, **columns, **{n: table.text(n) for n in others}})
+    manifest = pd.DataFrame({"path": paths, **columns, **{n: table.category(n) for n in others}})
 
     if "patient_id" in required:
         table.refuse(manifest["patient_id"].isna(), "patient_id", "Every image needs its woman.")

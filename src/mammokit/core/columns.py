@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mammokit.core.errors import MammokitError
-from mammokit.core.vocabulary import FLAG_SPELLINGS, Spellings
+from mammokit.core.vocabulary import DUMMY_ID, FLAG_SPELLINGS, PRIVATE_COLUMN, Spellings
 
 # Only where a number, date or known code is expected: elsewhere `NA` may be a value.
 MISSING_MARKS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-", ".", "?")
@@ -23,6 +23,10 @@ _DATE_FORMATS = (
 def plain(text: str) -> str:
     """A name or code without its case, spaces and separators."""
     return re.sub(r"[\s_\-\ufeff]+", "", text.casefold())
+
+
+def is_private(column: str) -> bool:
+    return re.search(PRIVATE_COLUMN, plain(column)) is not None
 
 
 def cell_text(value: object) -> str:
@@ -72,7 +76,10 @@ class Table:
     def text(self, column: str) -> pd.Series:
         codes, values = pd.factorize(self._cells(column))
         texts = [unicodedata.normalize("NFC", cell_text(value)).strip() or None for value in values]
-        return pd.Series(pd.array([*texts, None], "string")[codes], self.frame.index, name=column)
+        distinct = pd.Series([*texts, None], dtype="string")
+        if distinct.dropna().str.fullmatch(r"\d+(?:[.,]0)?").all():  # Once saved as floats.
+            distinct = _without_zero_decimal(distinct)
+        return pd.Series(distinct.array[codes], self.frame.index, name=column)
 
     def _known(self, column: str) -> pd.Series:
         text = self.text(column)
@@ -85,7 +92,23 @@ class Table:
             column,
             "A spreadsheet has rounded this identifier. Export it again with the column as text.",
         )
-        return _without_zero_decimal(text) if text.str.fullmatch(r"\d+[.,]0").all() else text
+        return text.mask(text.str.fullmatch(DUMMY_ID).fillna(False))
+
+    def category(self, column: str) -> pd.Series:
+        """Text in which spellings that differ only by case become the commonest of them."""
+        text = self.text(column)
+        counts = text.value_counts().sort_index().sort_values(kind="stable")
+        commonest = {spelling.casefold(): spelling for spelling in counts.index}
+        return text.map({each: commonest[each.casefold()] for each in counts.index}).astype(
+            "string"
+        )
+
+    def age(self, column: str) -> pd.Series:
+        """In years. De-identified tables write 90+, and DICOM 057Y; 0 is a way to say unknown."""
+        years = self.text(column).str.replace(r"(?i)(?<=\d) ?(\+|y|years?)$", "", regex=True)
+        ages = Table(years.to_frame(), self.name).number(column)
+        self.refuse((ages < 0) | (ages > 125), column, "Give the age in years, or leave it blank.")
+        return ages.where(ages > 0)
 
     def code(self, column: str, spellings: Spellings) -> pd.Series:
         codes = {plain(word): code for code, words in spellings.items() for word in (code, *words)}
@@ -93,7 +116,11 @@ class Table:
         # A minus sign is no separator: -1 is not 1.
         known = {word: codes.get(plain(word)) for word in text.dropna().unique() if word[0] != "-"}
         parsed = text.map(known).astype("string")
-        self.refuse(text.notna() & parsed.isna(), column, f"Use one of {', '.join(spellings)}.")
+        self.refuse(
+            text.notna() & parsed.isna(),
+            column,
+            f"Use one of {', '.join(spellings)}, or leave it blank.",
+        )
         return parsed
 
     def flag(self, column: str) -> pd.Series:

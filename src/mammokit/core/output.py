@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from mammokit.core.hashing import hash_file
 # Lists the files that mammokit put in a folder, by the kind of output they belong to.
 INVENTORY = ".mammokit"
 PARTIAL = ".mammokit-partial-"
+_EDITABLE = (".csv", ".html")
 
 
 @contextmanager
@@ -35,65 +36,87 @@ def output_file(path: Path, *, force: bool = False) -> Iterator[Path]:
     if path.is_dir():
         raise MammokitError(f"{path} is a folder. Give a file name.")
     if path.exists() and not force and written.get([key]).get(key) != hash_file(path):
-        raise MammokitError(
-            f"{path} exists, and mammokit did not write it as it stands. "
-            "Choose another name, or add --force to replace it."
-        )
+        raise _not_ours(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as partial:
         yield partial
         written.put({key: hash_file(partial)})
 
 
+def _not_ours(path: Path) -> MammokitError:
+    return MammokitError(
+        f"{path} exists, and mammokit did not write it as it stands. "
+        "Choose another name, or add --force to replace it."
+    )
+
+
 def claim_folder(folder: Path, kind: str, *, force: bool = False) -> None:
     """Make `folder` the home of one kind of output, unless it holds something else."""
+    _check_folder(folder, kind, force)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_json(folder / INVENTORY, {kind: {}} | _inventory(folder))
+
+
+def _check_folder(folder: Path, kind: str, force: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise MammokitError(f"{folder} is a file. Give a folder name.")
-    inventory = _inventory(folder)
-    if kind in inventory:
-        return
-    if not force and folder.exists() and any(folder.iterdir()):
+    in_use = folder.exists() and any(not p.name.startswith(PARTIAL) for p in folder.iterdir())
+    if in_use and not force and kind not in _inventory(folder):
         raise MammokitError(
             f"{folder} exists and is not a mammokit {kind}. "
             "Choose another folder, or add --force to write into it."
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    write_json(folder / INVENTORY, inventory | {kind: []})
 
 
 @contextmanager
 def output_folder(folder: Path, kind: str, *, force: bool = False) -> Iterator[Path]:
     """A staging folder whose files replace the last run's. Files that users added stay."""
-    is_new = not folder.exists()
-    claim_folder(folder, kind, force=force)
+    _check_folder(folder, kind, force)
+    is_new, before = not folder.exists(), _inventory(folder).get(kind, {})
+    if not force:
+        _check_unedited(folder, before, before)
+    for abandoned in folder.glob(f"{PARTIAL}*/"):  # What a killed run left.
+        shutil.rmtree(abandoned, ignore_errors=True)
     staging = folder / f"{PARTIAL}{uuid4().hex}"
-    staging.mkdir()
+    staging.mkdir(parents=True)
     try:
         yield staging
-        _publish(staging, folder, kind)
-    except BaseException:
-        if is_new and {path.name for path in folder.iterdir()} == {INVENTORY, staging.name}:
-            shutil.rmtree(folder)
-        raise
+        names = [
+            path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()
+        ]
+        if not force:
+            _check_unedited(folder, names, before)
+        _publish(staging, names, folder, kind)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
 
 
-def _publish(staging: Path, folder: Path, kind: str) -> None:
+def _edit_mark(path: Path) -> str | None:
+    return hash_file(path) if path.suffix in _EDITABLE and path.is_file() else None
+
+
+def _check_unedited(folder: Path, names: Iterable[str], written: dict[str, str | None]) -> None:
+    for name in names:
+        if _edit_mark(folder / name) not in (None, written.get(name)):
+            raise _not_ours(folder / name)
+
+
+def _publish(staging: Path, names: list[str], folder: Path, kind: str) -> None:
     inventory = _inventory(folder)
-    files = [path.relative_to(staging) for path in staging.rglob("*") if path.is_file()]
     # The JSON description goes first and comes last, so a half-replaced folder never opens.
-    files.sort(key=lambda file: (file.suffix == ".json", file))
-    for name in reversed(inventory[kind]):
+    names = sorted(names, key=lambda name: (name.endswith(".json"), name))
+    for name in reversed(inventory.get(kind, {})):
         if (folder / name).resolve().is_relative_to(folder.resolve()):
             (folder / name).unlink(missing_ok=True)
-    write_json(folder / INVENTORY, inventory | {kind: [file.as_posix() for file in files]})
-    for file in files:
-        (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        (staging / file).replace(folder / file)
+    write_json(folder / INVENTORY, inventory | {kind: {n: _edit_mark(staging / n) for n in names}})
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / name).replace(folder / name)
 
 
-def _inventory(folder: Path) -> dict[str, list[str]]:
+def _inventory(folder: Path) -> dict[str, dict[str, str | None]]:
     path = folder / INVENTORY
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
@@ -111,8 +134,8 @@ def read_description(folder: Path, kind: str, newest_format: int, remedy: str) -
     try:
         description = json.loads(path.read_bytes())
         version = int(description["format_version"])
-    except (ValueError, KeyError, TypeError):
-        raise MammokitError(f"{path} is damaged. {remedy}") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise MammokitError(f"{path} is damaged ({error}). {remedy}") from None
     if version > newest_format:
         raise MammokitError(
             f"{folder} has {kind} format {version}, and this mammokit reads up to "

@@ -43,7 +43,10 @@ def read_table(source: str | Path | pd.DataFrame, expected: Iterable[str] = ()) 
         raise MammokitError(f"{path} cannot be read as a table: {error}") from None
     names = set(map(plain, expected))
     rows = max(sheets, key=lambda sheet: _find_header(sheet, names)[0][0])
-    return Table(_frame(rows, _find_header(rows, names)[1], path), str(path))
+    header_at = _find_header(rows, names)[1]
+    if rows and sum(rows[header_at] in sheet[:HEADER_SEARCH_ROWS] for sheet in sheets) > 1:
+        raise MammokitError(f"{path} has several sheets with these columns. Put their rows on one.")
+    return Table(_frame(rows, header_at, path), str(path))
 
 
 def _workbook_sheets(path: Path) -> list[list[list[str]]]:

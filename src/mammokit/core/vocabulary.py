@@ -11,6 +11,14 @@ PROBABILITY_COLUMNS = ("p_a", "p_b", "p_c", "p_d")
 # Every UID in a simulated file starts with this, which is how models tell phantoms from patients.
 PHANTOM_UID_ROOT = "2.25.184467190250393478126605381472930157"
 
+# What anonymisers write where an id was. It must never make one woman of many.
+DUMMY_ID = r"(?i)anon|anonymous|anonymi[sz]ed|unknown|none|null|removed|n/?a|nan"
+# Column names, without case or separators, that hold a patient's name or birth date.
+PRIVATE_COLUMN = (
+    r"(patient|first|last|full|family|given|middle|maiden|sur|fore)s?name|^name$"
+    r"|^dob|dob$|birth(date|day)|dateofbirth"
+)
+
 # Each code with its other spellings. Case, spaces and punctuation never matter.
 Spellings = dict[str, tuple[str, ...]]
 
@@ -28,10 +36,10 @@ KIND_SPELLINGS: Spellings = {
     "other": (),
 }
 DENSITY_SPELLINGS: Spellings = {
-    "A": ("1", "density a", "fatty", "almost entirely fatty"),
-    "B": ("2", "density b", "scattered", "scattered fibroglandular"),
-    "C": ("3", "density c", "heterogeneous", "heterogeneously dense"),
-    "D": ("4", "density d", "extremely dense"),
+    "A": ("1", "density a", "bi-rads a", "acr a", "fatty", "almost entirely fatty"),
+    "B": ("2", "density b", "bi-rads b", "acr b", "scattered", "scattered fibroglandular"),
+    "C": ("3", "density c", "bi-rads c", "acr c", "heterogeneous", "heterogeneously dense"),
+    "D": ("4", "density d", "bi-rads d", "acr d", "extremely dense"),
 }
 SPLIT_SPELLINGS: Spellings = {
     "train": ("training",),

@@ -51,7 +51,8 @@ def read_side(dataset: Dataset) -> str | None:
         or text(anatomy, "FrameLaterality")
         or text(dataset, "Laterality")
         or _side_and_view_in_text(dataset)[0]
-    )
+        or ""
+    ).upper()
     return side if side in ("L", "R") else None
 
 
@@ -68,6 +69,7 @@ def read_modifiers(dataset: Dataset) -> list[str]:
     ]
     found = _meanings(items, _MODIFIER_CODES)
     paddle = text(dataset, "PaddleDescription").upper()
+    paddle += " ".join(re.findall(r"\b(?:SPOT|MAG)", text(dataset, "SeriesDescription").upper()))
     if re.search("SPOT|SPT", paddle):
         found.append("spot compression")
     if "MAG" in paddle or (first(dataset, "EstimatedRadiographicMagnificationFactor") or 1) >= 1.5:

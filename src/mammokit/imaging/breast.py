@@ -7,12 +7,15 @@ from numpy.typing import NDArray
 from mammokit.core.errors import UnusableError
 from mammokit.imaging.frame import Pixels, resize
 
+FEWEST_PIXELS = 48
 BLANK = "blank image"
 NO_BREAST = "no breast found in the image"
 
 
-def check_not_blank(pixels: Pixels) -> None:
-    """Refuse an image with nothing larger in it than noise or lettering."""
+def check_readable(pixels: Pixels) -> None:
+    """Refuse an image that shows no tissue: only noise, lettering or a silhouette."""
+    if min(pixels.shape) < FEWEST_PIXELS:
+        raise UnusableError(f"image under {FEWEST_PIXELS} pixels across")
     rows, columns = (max(1, length // 128) for length in pixels.shape)
     sample = pixels[::rows, ::columns]
     low, high = np.percentile(sample, [0.5, 99.5])
@@ -21,6 +24,9 @@ def check_not_blank(pixels: Pixels) -> None:
     coarse = cv2.GaussianBlur(sample, (0, 0), max(1.5, min(sample.shape) / 64))
     if np.mean(np.abs(coarse - np.median(coarse)) > 0.1 * (high - low)) < 0.025:
         raise UnusableError(NO_BREAST)
+    black, white = np.mean(sample < 0.02), np.mean(sample > 0.98)
+    if 1 - black - white < min(black, white) / 4:
+        raise UnusableError("the breast is saturated, as under a wrong window")
 
 
 def air_is_bright(pixels: Pixels) -> bool:

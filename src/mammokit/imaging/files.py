@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from mammokit.core.errors import UnusableError
@@ -45,15 +46,27 @@ def _read_picture(path: Path) -> Pixels:
         with Image.open(path, formats=PICTURE_FORMATS) as image:
             check_size(image.height, image.width)
             upright = ImageOps.exif_transpose(image)
-            deep = upright.mode.startswith("I")
-            stored = np.asarray(upright if deep else upright.convert("L"))
+            if upright.mode.startswith("I"):
+                return _from_deep(np.asarray(upright))
+            if upright.mode != "L" and _is_coloured(upright):
+                raise UnusableError("not a grey image")
+            return np.divide(np.asarray(upright.convert("L")), 255, dtype=np.float32)
     except UnidentifiedImageError:
         raise UnusableError("not a DICOM, PNG or JPEG file") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise UnusableError(f"damaged or truncated picture: {error}") from None
-    # A 16-bit PNG often holds 10, 12 or 14 bits, and does not say so.
-    bits = max(8, int(stored.max()).bit_length())
-    return np.divide(stored, 2**bits - 1, dtype=np.float32)
+
+
+def _is_coloured(image: Image.Image) -> bool:
+    sample = image.resize((64, 64), Image.Resampling.NEAREST).convert("RGB")
+    return bool(np.ptp(np.asarray(sample), axis=2).mean() > 12)
+
+
+def _from_deep(stored: NDArray[np.uint16]) -> Pixels:
+    """A 16-bit PNG often uses 10, 12 or 14 bits, low or (as a negative) high, and does not say."""
+    low, high = (int(level) for level in np.percentile(stored[::4, ::4], [0.5, 99.5]))
+    bits = next(bits for bits in (8, 10, 12, 14, 16) if low >> bits == high >> bits)
+    return ((stored - np.float32(low >> bits << bits)) / np.float32(2**bits - 1)).clip(0, 1)
 
 
 def write_png(pixels: Pixels, path: Path) -> None:

@@ -43,7 +43,7 @@ class Preprocessing(Settings):
         return self.apply(read_frame(path, (margin * rows, margin * columns) if margin else None))
 
     def apply(self, frame: Frame) -> Frame:
-        breast.check_not_blank(frame.pixels)
+        breast.check_readable(frame.pixels)
         frame = frame.resized(self.working_size or self.size, self.resampler)
         for step in self.steps:
             frame = STEPS[step](frame, self.size)

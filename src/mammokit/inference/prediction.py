@@ -16,7 +16,8 @@ from mammokit.inference.images import (
 from mammokit.inference.outputs import run_head
 from mammokit.models.model import Model
 
-_IMAGE_SUFFIX = r"(?i)\.(?:dcm|dicom|ima|png|jpe?g)$"
+# A name that is not hidden, and has an image's extension, a numeric one or none.
+_IMAGE_NAME = r"(?i)(?:^|/)(?:[^./][^/]*\.(?:dcm|dicom|ima|png|jpe?g|\d+)|[^./]+)$"
 
 
 def predict(model: Model, cohort: Cohort, precision: str, workers: int | None) -> pd.DataFrame:
@@ -52,7 +53,8 @@ def seen_women(model: Model, cohort: Cohort, workers: int | None) -> set[str]:
     kinds = {*Inputs().kinds, *model.description.trained_on.kinds}
     images = cohort.images[cohort.images["patient_id"].notna() & cohort.images["kind"].isin(kinds)]
     hashes, _ = hash_images(cohort, images, workers)
-    seen = images["image_id"].map(hashes).isin(model.description.trained_on.image_hashes)
+    used = set(model.description.trained_on.image_hashes)
+    seen = images["image_id"].isin([image for image, each in hashes.items() if each in used])
     return set(images.loc[seen, "patient_id"])
 
 
@@ -67,7 +69,7 @@ def _skipped(images: pd.DataFrame, unusable: dict[str, str]) -> pd.Series:
 def _strays(images: pd.DataFrame) -> pd.DataFrame:
     """A row for each file that may be an image, but is too damaged to name its exam."""
     strays = images[images["exam_id"].isna()]
-    strays = strays[(strays["reason"] != NOT_DICOM) | strays["path"].str.contains(_IMAGE_SUFFIX)]
+    strays = strays[(strays["reason"] != NOT_DICOM) | strays["path"].str.contains(_IMAGE_NAME)]
     return pd.DataFrame(
         {
             "reason": strays["reason"],

@@ -23,8 +23,8 @@ def adapt_model(
     task = model.description.task
     if method not in task.METHODS:
         raise unknown("method", method, task.METHODS)
-    if max_images is not None and max_images < 1:
-        raise MammokitError("--max-images must be at least 1.")
+    if seed < 0 or (max_images is not None and max_images < 1):
+        raise MammokitError("--max-images must be at least 1, and --seed at least 0.")
     source, train = FeatureSource(model, workers), cohort.of_split("train")
     examples = load_examples(model.description, train, source, "train", max_images, seed)
     if examples.women < FEWEST_WOMEN or len(set(task.strata(examples.targets))) < 2:
