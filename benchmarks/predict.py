@@ -51,10 +51,9 @@ def plain_loop(model, archive, each=map):
     return np.array(exams)
 
 
-def make_models():
+def make_models(site):
     """The built-in model, adapted; and the paper's network, briefly trained on real images."""
     folder = scratch()
-    site = api.import_dataset("manifest", DATA / "rsna-640", out=folder / "site")
     adapted = api.adapt("density-base", site, max_images=500, out=folder / "density-base")
     brief = {"epochs": 1, "samples_per_epoch": 16, "batch_size": 8, "validation_samples": 8}
     api.train("density", site, out=folder / "untuned", settings=brief)
@@ -65,8 +64,21 @@ def make_models():
     return {folder / "density-base": adapted, folder / "density": resnet}
 
 
+def show_spread(site, archives):
+    """The difference depends on the adapted last layer, so try several."""
+    for woman, archive in archives.items():
+        differences = []
+        for seed, images in enumerate((100, 200, 300, 400, 500)):
+            model = api.adapt("density-base", site, max_images=images, seed=seed, out=scratch())
+            ours = api.predict(model, archive)[PROBABILITIES].to_numpy()
+            differences.append(f"{np.abs(ours - plain_loop(model, archive)).max():.4f}")
+        print(f"{WOMEN[woman]}, adapted on 100 to 500 images: {', '.join(differences)}")
+
+
 def main():
-    models = timed(make_models)[1]
+    site = api.import_dataset("manifest", DATA / "rsna-640", out=scratch())
+    models = timed(make_models, site)[1]
+    show_spread(site, {woman: make_archive(woman, 1) for woman in WOMEN})
     print(
         "| Model | Exam | Plain loop | Loop, 2 decoders | `predict` | Ratios | Largest difference |"
     )
@@ -86,7 +98,7 @@ def main():
                     f"| `{folder.name}` | {shape} | {loop:.2f} s | {pooled:.2f} s | {ours:.2f} s | "
                     f"{loop / ours:.1f}, {pooled / ours:.1f} | {difference:.4f} |"
                 )
-    for exams in (1, 200):
+    for exams in (1, 100):
         arguments = next(iter(models)), make_archive("10011", exams), "--out", scratch() / "out.csv"
         seconds, memory = command("predict", *arguments, memory=True)
         print(f"The command, start-up included, on {exams} exams: {seconds:.1f} s, {memory:.1f} GB")

@@ -235,4 +235,4 @@ def test_jpeg_2000_at_reduced_resolution_scores_as_the_uncompressed_file(data, s
         for folder in (source, tmp_path)
     )
     assert fast["n_images"].tolist() == [3, 4]
-    assert (fast[PROBABILITIES] - full[PROBABILITIES]).abs().max(axis=None) < 0.01
+    assert (fast[PROBABILITIES] - full[PROBABILITIES]).abs().max(axis=None) < 1e-4

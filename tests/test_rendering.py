@@ -112,6 +112,20 @@ def test_reduced_decoding_keeps_values_and_places(tmp_path_factory, rows, column
     assert np.abs(error[2:-3, 2:-3]).max() < 5 / 2**bits
 
 
+@given(
+    rows=st.integers(130, 200), columns=st.integers(130, 200), least=st.sampled_from([16, 32, 64])
+)
+def test_other_syntaxes_reduce_to_exactly_what_the_jpeg_2000_codec_gives(
+    tmp_path_factory, rows, columns, least
+):
+    stored, folder = breast(size=(rows, columns)), tmp_path_factory.mktemp("twins")
+    theirs, ours = (
+        read_frame(write_dicom(folder / syntax.keyword, stored, syntax, **WINDOW), (least, least))
+        for syntax in (uid.JPEG2000Lossless, uid.ExplicitVRLittleEndian)
+    )
+    assert ours.size[0] < rows and np.array_equal(ours.pixels, theirs.pixels)
+
+
 @pytest.mark.parametrize("syntax", LOSSLESS, ids=lambda syntax: syntax.keyword)
 def test_a_truncated_file_is_refused(tmp_path, syntax):
     path = write_dicom(tmp_path / "a.dcm", syntax=syntax)

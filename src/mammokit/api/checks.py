@@ -65,11 +65,12 @@ def _decodes(name: str, at_least: tuple[int, int] | None = None) -> str:
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.add_new("TransferSyntaxUID", "UI", syntax)
     dataset.Rows = dataset.Columns = len(ramp)
+    dataset.BitsStored = 12
     dataset.PixelData = encapsulate(
         [bytes(getattr(imagecodecs, f"{codec}_encode")(ramp, **options))]
     )
     stored, step = decode(dataset, at_least=at_least)
-    if np.abs(stored - ramp[::step, ::step].astype(int)).max() > 8 or (at_least and step == 1):
+    if np.abs(stored - ramp[::step, ::step].astype(int)).max() > 8:
         raise ValueError("A test image decoded wrongly")
     return "decodes a test image"
 

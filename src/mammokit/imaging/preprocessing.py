@@ -25,7 +25,7 @@ class Preprocessing(Settings):
     version: Literal[1] = 1
     size: tuple[Length, Length]
     working_size: tuple[Length, Length] | None = None
-    # JPEG 2000 stops at a resolution this many times the working size. None decodes it whole.
+    # DICOM images are first halved while they stay this many times the working size.
     decode_margin: int | None = Field(2, ge=1)
     resampler: Literal["area", "bilinear"] = "area"
     steps: tuple[str, ...] = ()
