@@ -35,10 +35,10 @@ def read(source: Path, workers: int | None) -> Cohort:
     )
     manifest = parse_manifest(Table(rows, table.name))
     # Readings of one breast stay with its images, even in an extract where both breasts agree.
-    per_breast = [name for name in ("biopsy", "invasive", "birads") if name in manifest]
-    cohort = from_manifest(path.parent, manifest.drop(columns=per_breast), "rsna", workers)
-    cohort = cohort.with_table("images", cohort.images.join(manifest[per_breast], on="path"))
-    if "machine" in cohort.images:  # A few exams were taken on two machines.
+    apart = [name for name in ("biopsy", "invasive", "birads", "machine") if name in manifest]
+    cohort = from_manifest(path.parent, manifest.drop(columns=apart), "rsna", workers)
+    cohort = cohort.with_table("images", cohort.images.join(manifest[apart], on="path"))
+    if "machine" in apart:  # A few exams were taken on two machines.
         machines = cohort.images.drop_duplicates(["exam_id", "machine"]).sort_values("machine")
         joined = machines.dropna(subset="machine").groupby("exam_id")["machine"].agg("+".join)
         cohort = cohort.with_table("exams", cohort.exams.join(joined, on="exam_id"))
