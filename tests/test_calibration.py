@@ -5,7 +5,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 
 from mammokit.stats import calibration
-from mammokit.stats.calibration import Labelled
+from mammokit.stats.adjustment import Labelled, exam_probabilities, unadapted
+from mammokit.stats.shrinkage import fit_auto
 
 
 def site(women, seed, thresholds=(-1.3, 0, 1.3), width=32, views=4):
@@ -21,9 +22,7 @@ def site(women, seed, thresholds=(-1.3, 0, 1.3), width=32, views=4):
 
 
 def kappa(adjustment, test):
-    probabilities = calibration.exam_probabilities(
-        adjustment.apply(test.logits, test.features), test.exams
-    )
+    probabilities = exam_probabilities(adjustment.apply(test.logits, test.features), test.exams)
     return cohen_kappa_score(test.classes[::4], probabilities.argmax(axis=1), weights="linear")
 
 
@@ -64,16 +63,16 @@ def test_the_new_last_layer_is_what_pytorchs_adam_reaches():
 def test_adaptation_learns_a_sites_thresholds(method):
     shifted = (-0.5, 0.5, 1.0)
     train, test = site(300, 0, shifted), site(2000, 1, shifted)
-    before = kappa(calibration.unadapted(train), test)
+    before = kappa(unadapted(train), test)
     assert kappa(calibration.METHODS[method](train, 0), test) > before + 0.1
 
 
 def test_on_few_images_auto_avoids_the_harm_that_matrix_calibration_does():
     test = site(2000, 99)
-    before = kappa(calibration.unadapted(test), test)
+    before = kappa(unadapted(test), test)
     draws = [site(40, seed, views=1) for seed in range(10)]
     assert np.mean([kappa(calibration.fit_matrix(draw), test) for draw in draws]) < before - 0.02
-    assert np.mean([kappa(calibration.fit_auto(draw), test) for draw in draws]) > before - 0.01
+    assert np.mean([kappa(fit_auto(draw), test) for draw in draws]) > before - 0.01
 
 
 def test_a_class_that_the_draw_lacks_breaks_no_method():

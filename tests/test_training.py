@@ -13,6 +13,7 @@ from dicom_files import breast
 from mammokit import api
 from mammokit.core.errors import MammokitError
 from mammokit.core.settings import parse_assignments
+from mammokit.inference import runtime
 from mammokit.models.model import load_model
 from mammokit.training.augmentation import Augmentation
 from mammokit.training.recipe import load_recipe, recipe_names
@@ -155,7 +156,17 @@ def test_an_interrupted_run_resumes_to_the_same_weights(cohort, tmp_path, empty_
     )
 
 
-def test_a_batch_in_parts_trains_as_it_would_whole(cohort, tmp_path):
+def test_mixed_precision_trains_close_to_float32(cohort, tmp_path, monkeypatch):
+    for mixed in (False, True):
+        monkeypatch.setenv("MAMMOKIT_CACHE", str(tmp_path / f"cache-{mixed}"))
+        monkeypatch.setattr(runtime, "has_bfloat16", lambda _, mixed=mixed: mixed)
+        api.train("density", cohort, out=tmp_path / str(mixed), settings=BRIEF | {"epochs": 1})
+    exact, fast = (weights(tmp_path / name)["last_layer.weight"] for name in ("False", "True"))
+    assert 0 < (fast - exact).abs().mean() < 5e-4
+
+
+def test_a_batch_in_parts_trains_as_it_would_whole(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "has_bfloat16", lambda _: False)
     still = BRIEF | {"epochs": 1, "horizontal_flip": False, "vertical_flip": False}
     for parts in (32, 7):
         api.train(

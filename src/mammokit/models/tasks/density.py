@@ -18,6 +18,8 @@ from mammokit.core.vocabulary import DENSITIES, PROBABILITY_COLUMNS
 from mammokit.models.network import Network, Outputs
 from mammokit.models.task import Answered, Task
 from mammokit.stats import calibration
+from mammokit.stats.adjustment import Labelled, exam_probabilities
+from mammokit.stats.shrinkage import fit_auto
 
 
 class Settings(Task):
@@ -54,7 +56,7 @@ class Settings(Task):
     def calibrate(
         self, network: Network, answered: Answered, method: str, seed: int, trusted: bool
     ) -> dict[str, Any]:
-        fits = calibration.METHODS | {"auto": partial(calibration.fit_auto, trusted=trusted)}
+        fits = calibration.METHODS | {"auto": partial(fit_auto, trusted=trusted)}
         adjustment = fits[method](as_labelled(answered), seed)
         layer = network.last_layer
         weight, bias = (each.detach().cpu().double().numpy() for each in (layer.weight, layer.bias))
@@ -70,9 +72,7 @@ class Settings(Task):
         exams, exam_ids = pd.factorize(samples.table["exam_id"])
         probabilities = np.empty((0, self.OUTPUTS))
         if outputs:
-            probabilities = calibration.exam_probabilities(
-                outputs["logits"].double().numpy(), exams
-            )
+            probabilities = exam_probabilities(outputs["logits"].double().numpy(), exams)
         categories = pd.DataFrame(probabilities, exam_ids, list(PROBABILITY_COLUMNS))
         categories.insert(0, "density", pd.array(DENSITIES, "string")[probabilities.argmax(axis=1)])
         # Readers' thresholds differ between sites, so categories need a site's own labels.
@@ -81,9 +81,9 @@ class Settings(Task):
         return table
 
 
-def as_labelled(answered: Answered) -> calibration.Labelled:
+def as_labelled(answered: Answered) -> Labelled:
     outputs, targets, samples = answered
-    return calibration.Labelled(
+    return Labelled(
         outputs["features"].double().numpy(),
         outputs["logits"].double().numpy(),
         targets.numpy(),
@@ -92,8 +92,8 @@ def as_labelled(answered: Answered) -> calibration.Labelled:
     )
 
 
-def exam_readings(data: calibration.Labelled, logits: NDArray[np.float64]) -> DensityReadings:
+def exam_readings(data: Labelled, logits: NDArray[np.float64]) -> DensityReadings:
     """One row per exam, in the order in which the samples first mention them."""
     first_image = np.unique(data.bags, return_index=True)[1]
-    probabilities = calibration.exam_probabilities(logits, data.bags)
+    probabilities = exam_probabilities(logits, data.bags)
     return DensityReadings.of(data.classes[first_image], probabilities)

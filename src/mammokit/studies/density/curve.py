@@ -12,7 +12,8 @@ from mammokit.audit.density import METRIC_NAMES
 from mammokit.core.errors import MammokitError
 from mammokit.core.runner import run
 from mammokit.models.tasks.density import exam_readings
-from mammokit.stats.calibration import Labelled, fit_each
+from mammokit.stats.adjustment import Labelled
+from mammokit.stats.calibration import fit_each
 from mammokit.studies.density.settings import StudySettings
 from mammokit.training.sampling import draw
 

@@ -18,7 +18,8 @@ from mammokit.inference.images import FeatureSource
 from mammokit.inference.prediction import seen_women
 from mammokit.models.model import Model
 from mammokit.models.tasks.density import as_labelled, exam_readings
-from mammokit.stats.calibration import Labelled, fit_each
+from mammokit.stats.adjustment import Labelled
+from mammokit.stats.calibration import fit_each
 from mammokit.studies.density.curve import measure_curve
 from mammokit.studies.density.domains import Domain, find_domains
 from mammokit.studies.density.evaluation import UNADAPTED, Evaluation, evaluate

@@ -8,7 +8,7 @@ from mammokit.audit import formats, report
 from mammokit.audit.findings import SIGNIFICANCE
 from mammokit.audit.run import hash_table
 from mammokit.models.model import Description
-from mammokit.stats.calibration import Adjustment
+from mammokit.stats.adjustment import Adjustment
 from mammokit.studies.density.curve import plot_curve
 from mammokit.studies.density.domains import describe
 from mammokit.studies.density.evaluation import COMPARED, UNADAPTED, Evaluation
@@ -80,7 +80,7 @@ def _kappa(evaluation: Evaluation, variant: str) -> str:
 def _conclude(adapted: Adapted) -> str:
     evaluation = adapted.evaluation
     change = evaluation.change("auto", "kappa_linear")
-    verdict = "the difference could be chance"
+    verdict = "after correction, the difference could be chance"
     if change["difference"] == 0:
         verdict = "no change"
     elif change["p_adjusted"] < SIGNIFICANCE:
