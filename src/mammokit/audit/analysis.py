@@ -89,13 +89,10 @@ def analyse(
     counts: dict[_Key, dict[str, int]] = {}
     for model, readings in models.items():
         for factor, group, rows in exams.each_group():
+            sizes = {"n": int(rows.sum()), "n_positive": int(readings.positive[rows].sum())}
             for metric, measure in readings.measures(rows, design[rows]).items():
                 key = _Key(model, factor, group, metric)
-                planned[key] = measure
-                counts[key] = {
-                    "n": int(rows.sum()),
-                    "n_positive": int(readings.positive[rows].sum()),
-                }
+                planned[key], counts[key] = measure, sizes
             if not rows.all():
                 rest = readings.measures(~rows, design[~rows])
                 planned |= {_Key(model, factor, group, m, True): rest[m] for m in readings.COMPARED}

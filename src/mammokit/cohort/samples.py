@@ -149,12 +149,17 @@ def _visits(exams: pd.DataFrame, has_images: NDArray[np.bool_], priors: int) -> 
     return np.stack(visits, axis=1)
 
 
+def why_unusable(images: pd.DataFrame, unusable: Mapping[str, str]) -> pd.Series:
+    """Each image's reason, from reading it or from the cohort. A spare retake has none."""
+    why = images["image_id"].map(unusable).astype("string")
+    return why.fillna(images["reason"].where(images["rank"].isna()))
+
+
 def _no_image_reasons(
     images: pd.DataFrame, exam_ids: pd.Index, inputs: Inputs, unusable: Mapping[str, str]
 ) -> pd.Series:
     images = images[images["exam_id"].isin(exam_ids)]
     wrong_kind = images["kind"] + f" images are not among the model's ({', '.join(inputs.kinds)})"
-    why = images["image_id"].map(unusable).astype("string")
-    why = why.fillna(images["reason"].where(images["rank"].isna())).fillna(wrong_kind)
+    why = why_unusable(images, unusable).fillna(wrong_kind)
     listed = why.groupby(images["exam_id"]).agg(lambda each: "; ".join(sorted(set(each))))
     return "no usable view: " + listed.astype("string").reindex(exam_ids).fillna("no images")

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from mammokit.cohort.cohort import Cohort
-from mammokit.cohort.samples import Inputs
+from mammokit.cohort.samples import Inputs, why_unusable
 from mammokit.core.errors import MammokitError
 from mammokit.dicom.dataset import NOT_DICOM
 from mammokit.inference.images import (
@@ -31,7 +31,7 @@ def predict(model: Model, cohort: Cohort, precision: str, workers: int | None) -
     table["reason"] = samples.reasons
     table["seen_in_training"] = table["patient_id"].isin(seen_women(model, cohort, workers))
     outputs = run_head(model.network, loaded, drop=["features"])
-    answers = description.task.columns(outputs or None, samples, not description.needs_adaptation)
+    answers = description.task.columns(outputs, samples, not description.needs_adaptation)
     table = table.join(answers)
     table["n_images"] = samples.images["exam_id"].value_counts().reindex(table.index, fill_value=0)
     table["skipped"] = _skipped(cohort.images, loaded.unusable)
@@ -59,10 +59,8 @@ def seen_women(model: Model, cohort: Cohort, workers: int | None) -> set[str]:
 
 
 def _skipped(images: pd.DataFrame, unusable: dict[str, str]) -> pd.Series:
-    """Each exam's images that could not be used, with their reasons. Spare retakes are not."""
-    why = images["image_id"].map(unusable).astype("string")
-    why = why.fillna(images["reason"].where(images["rank"].isna()))
-    notes = (images["path"] + ": " + why).dropna()
+    """Each exam's images that could not be used, with their reasons."""
+    notes = (images["path"] + ": " + why_unusable(images, unusable)).dropna()
     return notes.groupby(images["exam_id"]).agg("; ".join)
 
 

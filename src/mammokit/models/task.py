@@ -57,5 +57,5 @@ class Task(Settings, ABC):
         """Fit the last layer, in place, and say what was done. Only a `trusted` one may stay."""
 
     @abstractmethod
-    def columns(self, outputs: Outputs | None, samples: Samples, calibrated: bool) -> pd.DataFrame:
+    def columns(self, outputs: Outputs, samples: Samples, calibrated: bool) -> pd.DataFrame:
         """The predictions, indexed by exam id. No outputs give the columns with no rows."""

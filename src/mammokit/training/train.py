@@ -39,6 +39,11 @@ def train_stages(recipe: Recipe, cohort: Cohort, workers: int | None) -> list[Mo
     """The model as training left it and then, if the recipe says so, recalibrated."""
     settings = recipe.training
     train_part, validation_part = training_parts(recipe, cohort)
+
+    def load_validation(source: PixelSource) -> Examples:
+        most = settings.validation_samples
+        return load_examples(recipe, validation_part, source, "validation", most, settings.seed)
+
     with torch.random.fork_rng(), runtime.threads(workers):
         torch.manual_seed(settings.seed)
         model = _untrained(recipe)
@@ -49,14 +54,7 @@ def train_stages(recipe: Recipe, cohort: Cohort, workers: int | None) -> list[Mo
         train = load_examples(recipe, train_part, source, "train")
         if len(set(recipe.task.strata(train.targets))) < 2:
             raise MammokitError(f"Every training exam of {cohort.name} has the same label.")
-        validation = load_examples(
-            recipe,
-            validation_part,
-            source,
-            "validation",
-            settings.validation_samples,
-            settings.seed,
-        )
+        validation = load_validation(source)
         # The examples stand for `inputs`: recipes that choose the same images share a checkpoint.
         method = recipe.model_dump(mode="json", exclude={"inputs"})
         key = fingerprint(
@@ -68,10 +66,7 @@ def train_stages(recipe: Recipe, cohort: Cohort, workers: int | None) -> list[Mo
     if settings.half_precision_weights:
         for weight in model.network.encoder.parameters():
             weight.data = weight.data.half().float()
-    source = FeatureSource(model, workers)
-    validation = load_examples(
-        recipe, validation_part, source, "validation", settings.validation_samples, settings.seed
-    )
+    validation = load_validation(FeatureSource(model, workers))
     model = model.described(trained_on=train.provenance() | validation.provenance())
     if not settings.recalibrate:
         return [_validated(model, validation)]

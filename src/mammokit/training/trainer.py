@@ -1,6 +1,5 @@
 """The one training loop. It knows no task and no network in particular."""
 
-from collections.abc import Iterator
 from copy import deepcopy
 from math import ceil, inf, isfinite
 from pathlib import Path
@@ -102,8 +101,8 @@ class Trainer:
             concatenate(parts), self.validation.targets.to(self.device)
         ).item()
 
-    def _parts(self, rows: Integers) -> Iterator[Integers]:
-        yield from np.array_split(rows, ceil(len(rows) / self.settings.samples_at_once))
+    def _parts(self, rows: Integers) -> list[Integers]:
+        return np.array_split(rows, ceil(len(rows) / self.settings.samples_at_once))
 
     def _forward(self, examples: Examples, rows: Integers, fetch: Fetch) -> Outputs:
         batch = make_batch(examples.samples, rows, fetch, self.device)

@@ -68,7 +68,7 @@ class Settings(Task):
         )
         return {"method": adjustment.method, "parameters": adjustment.parameters}
 
-    def columns(self, outputs: Outputs | None, samples: Samples, calibrated: bool) -> pd.DataFrame:
+    def columns(self, outputs: Outputs, samples: Samples, calibrated: bool) -> pd.DataFrame:
         exams, exam_ids = pd.factorize(samples.table["exam_id"])
         probabilities = np.empty((0, self.OUTPUTS))
         if outputs:

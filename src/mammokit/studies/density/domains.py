@@ -55,14 +55,18 @@ def find_domains(
     source, *others = domains
     if not _is_large_enough(source):
         raise MammokitError(f"{source.title} is too small to train on: {need}.")
-    small = [each for each in others if not _is_large_enough(each)]
-    notes += [f"{each.title} is too small to study: {need}." for each in small]
-    if len(small) == len(others):
+    studied = []
+    for each in others:
+        if _is_large_enough(each):
+            studied.append(each)
+        else:
+            notes.append(f"{each.title} is too small to study: {need}.")
+    if not studied:
         raise MammokitError(
             " ".join([*notes, f"{cohort.name} has no synthetic 2D images and no second site"])
             + " to adapt to. Add a cohort with --target."
         )
-    return [each for each in domains if not any(each is other for other in small)], notes
+    return [source, *studied], notes
 
 
 def _is_large_enough(domain: Domain) -> bool:

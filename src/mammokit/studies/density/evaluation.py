@@ -8,6 +8,7 @@ import pandas as pd
 from mammokit.audit import report
 from mammokit.audit.analysis import Analysis, Exams, analyse
 from mammokit.audit.density import DensityReadings
+from mammokit.audit.subgroups import OVERALL
 from mammokit.stats.agreement import kappa_variance
 from mammokit.stats.differences import unpaired_z_test
 from mammokit.studies.density.domains import Domain
@@ -41,7 +42,12 @@ def evaluate(
     pairs = [(model, before, metric) for model in models if model != before for metric in COMPARED]
     analysis = analyse(exams, models, settings, pairs)
     of_models = analysis.comparisons["kind"] == "models"
-    z_tests = [_z_test(models[a], models[b], metric) for a, b, metric in pairs]
+    overall = analysis.metrics[analysis.metrics["factor"] == OVERALL]
+    estimates = overall.set_index(["model", "metric"])["estimate"]
+    z_tests = [
+        _z_test(models[a], models[b], metric, [estimates[a, metric], estimates[b, metric]])
+        for a, b, metric in pairs
+    ]
     analysis.comparisons["p_z_test"] = pd.Series(z_tests, of_models.index[of_models], float)
 
     ungrouped = Exams(exams.groups[[]], exams.patients)
@@ -53,9 +59,8 @@ def evaluate(
     return Evaluation(domain, groups, analysis, paper.metrics)
 
 
-def _z_test(a: DensityReadings, b: DensityReadings, metric: str) -> float:
+def _z_test(a: DensityReadings, b: DensityReadings, metric: str, values: list[float]) -> float:
     """The paper's test, which takes the two readings as unrelated and exams as independent."""
-    values = [readings.values().get(metric, np.nan) for readings in (a, b)]
     if np.isnan(values).any():
         return np.nan
     rows = len(a.truth)
