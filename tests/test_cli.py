@@ -66,7 +66,7 @@ def test_the_doctor_passes_and_names_a_remedy_when_a_check_fails(mammokit, monke
     ("line", "message"),
     [
         ("index nowhere --out c", "nowhere is not a folder"),
-        ("import embedd x --out c", "Choose from: manifest, rsna"),
+        ("import embedd x --out c", "manifest, mirai, rsna"),
         ("render mine.csv --out a.png", "not a DICOM"),
         ("simulate a --women 0", "women"),
         ("simulate . --women 1", "--force"),

@@ -73,7 +73,7 @@ def test_the_latest_retake_is_chosen_whatever_the_names(tmp_path, names):
     images = index(tmp_path).images
     assert images.loc[images["selected"], "path"].tolist() == [late.name]
     assert sorted(images["reason"].dropna()) == [
-        "another image of this view was preferred",
+        "another image of this view was preferred: it is later",
         "copy of another file",
     ]
 

@@ -4,6 +4,7 @@ from mammokit.api.auditing import audit, study
 from mammokit.api.checks import doctor
 from mammokit.api.cohorts import export, import_dataset, index, render, simulate, split
 from mammokit.api.demonstration import demo
+from mammokit.api.labelling import explain_label, label
 from mammokit.api.modelling import adapt, predict, train
 from mammokit.core.errors import MammokitError
 
@@ -13,9 +14,11 @@ __all__ = [
     "audit",
     "demo",
     "doctor",
+    "explain_label",
     "export",
     "import_dataset",
     "index",
+    "label",
     "predict",
     "render",
     "simulate",

@@ -44,14 +44,23 @@ def index(
     metadata: str | Path | None = None,
     workers: int | None = None,
     force: bool = False,
+    **conventions: str | None,
 ) -> Cohort:
-    """Make a cohort of a folder of DICOM files. A `metadata` manifest overrides their headers."""
+    """Make a cohort of a folder of DICOM files. A `metadata` manifest overrides their headers.
+
+    `date_order`, `decimal` and `encoding` settle what a table leaves ambiguous.
+    """
+    from mammokit.core.runner import warm_up
+
+    warm_up("mammokit.dicom.header", workers)
     from mammokit.cohort.assembly import index_archive
     from mammokit.cohort.cohort import open_cohort
+    from mammokit.core.conventions import Conventions
     from mammokit.core.output import output_folder
 
+    manifest, stated = Path(metadata) if metadata else None, Conventions.parse(conventions, "index")
     with output_folder(Path(out), "cohort", force=force) as folder:
-        index_archive(Path(archive), Path(metadata) if metadata else None, workers).save(folder)
+        index_archive(Path(archive), manifest, workers, stated).save(folder)
     return open_cohort(out)
 
 
@@ -60,17 +69,32 @@ def import_dataset(
     source: str | Path,
     *,
     out: str | Path,
+    images: str | Path | Cohort | None = None,
     workers: int | None = None,
     force: bool = False,
+    **conventions: str | None,
 ) -> Cohort:
-    """Make a cohort of a manifest or a public dataset, given its folder or main table."""
+    """Make a cohort of a manifest, a mapping file or a public dataset's folder or main table.
+
+    `images` is an indexed archive, to be joined by accession number. `date_order`, `decimal` and
+    `encoding` settle what a table leaves ambiguous.
+    """
     from mammokit.cohort.cohort import open_cohort
+    from mammokit.cohort.linking import link
     from mammokit.core import registry
+    from mammokit.core.conventions import Conventions
     from mammokit.core.output import output_folder
 
     reader = registry.find("mammokit.datasets", dataset, "dataset")
+    archive = None if images is None else open_cohort(images)
+    if archive and archive.folder and archive.folder.resolve() == Path(out).resolve():
+        raise MammokitError(
+            f"--out would replace the archive's index in {out}. Name another folder."
+        )
     with output_folder(Path(out), "cohort", force=force) as folder:
-        reader.read(Path(source), workers).save(folder)
+        cohort = reader.read(Path(source), workers, Conventions.parse(conventions, "import"))
+        (link(cohort, archive) if archive else cohort).save(folder)
+        del cohort
     return open_cohort(out)
 
 
@@ -84,7 +108,7 @@ def split(
     force: bool = False,
 ) -> pd.DataFrame:
     """Split a cohort by woman. A split that the source gave is kept, unless `force`."""
-    from mammokit.cohort.cohort import Cohort, open_cohort
+    from mammokit.cohort.cohort import open_cohort, store_table
     from mammokit.cohort.splits import split_cohort
 
     result = split_cohort(
@@ -95,12 +119,7 @@ def split(
         seed=seed,
         keep_source=not force,
     )
-    if result.folder is None:
-        raise MammokitError("Only a whole, stored cohort can be split.")
-    result.save_table("splits", result.folder)
-    if isinstance(cohort, Cohort):
-        cohort.tables["splits"] = result.table("splits")
-    return result.table("splits")
+    return store_table(result, "splits", cohort)
 
 
 def export(
@@ -108,17 +127,22 @@ def export(
 ) -> pd.DataFrame:
     """One of a cohort's tables, also written to `out` as CSV, TSV, Parquet or XLSX if given."""
     from mammokit.cohort.cohort import open_cohort
-    from mammokit.core.tables import output_table
+    from mammokit.core.table_output import output_table
 
     with output_table(out, force=force) as write:
         return write(open_cohort(cohort).table(table))
 
 
-def render(file: str | Path, *, out: str | Path, force: bool = False) -> Path:
-    """Write one DICOM image as the standard displays it, as a 16-bit PNG."""
+def render(
+    file: str | Path, *, out: str | Path, frame: int | None = None, force: bool = False
+) -> Path:
+    """Write one DICOM image as the standard displays it, as a 16-bit PNG.
+
+    A volume's frames count from 1; the middle one is the default.
+    """
     from mammokit.core.output import output_file
-    from mammokit.imaging.breast import BLANK
-    from mammokit.imaging.files import read_frame, write_png
+    from mammokit.imaging import rendering
+    from mammokit.imaging.files import write_png
 
     file, out = Path(file), Path(out)
     if not file.is_file():
@@ -128,9 +152,7 @@ def render(file: str | Path, *, out: str | Path, force: bool = False) -> Path:
     if out.exists() and out.samefile(file):
         raise MammokitError(f"{out} is the source itself. Choose another name.")
     try:
-        pixels = read_frame(file).pixels
-        if pixels.min() == pixels.max():
-            raise UnusableError(BLANK)
+        pixels = rendering.render(file, frame)
     except UnusableError as error:
         raise MammokitError(f"{file} cannot be rendered: {error}.") from None
     with output_file(out, force=force) as partial:

@@ -83,7 +83,7 @@ def predict(
 ) -> pd.DataFrame:
     """One row per exam of a cohort or a folder of DICOM files, also written to `out` if given."""
     _get_ready(workers)
-    from mammokit.core.tables import output_table
+    from mammokit.core.table_output import output_table
 
     with output_table(out, force=force) as write:
         cohort = _cohort_or_archive(source, split, workers)
@@ -112,6 +112,7 @@ def _get_ready(workers: int | None) -> None:
 def _cohort_or_archive(
     source: str | Path | Cohort, split: str | None, workers: int | None
 ) -> Cohort:
+    from mammokit.cohort.archive import has_dicom
     from mammokit.cohort.assembly import index_archive
     from mammokit.cohort.cohort import Cohort, is_cohort, open_cohort
 
@@ -121,7 +122,7 @@ def _cohort_or_archive(
     if split:
         raise MammokitError(f"--split needs a cohort, and {source} is not one.")
     cohort = index_archive(Path(source), None, workers)
-    if cohort.exams.empty and not cohort.images["path"].str.lower().str.endswith(".dcm").any():
+    if not has_dicom(cohort.images):
         raise MammokitError(
             f"{source} holds no DICOM images. For PNG or JPEG files, list them in a manifest "
             "and run `mammokit import manifest`."

@@ -14,7 +14,7 @@ from mammokit.audit.analysis import Analysis, Exams
 from mammokit.audit.density import METRIC_NAMES, DensityReadings
 from mammokit.audit.findings import SIGNIFICANCE
 from mammokit.core.output import write_json
-from mammokit.core.tables import write_table
+from mammokit.core.table_output import write_table
 from mammokit.core.vocabulary import DENSITIES
 from mammokit.core.wording import count
 from mammokit.stats.arrays import Integers

@@ -30,7 +30,7 @@ def run_audit(
 ) -> report.Audit:
     named = [settings.truth, settings.predicted, settings.exam, *(settings.probabilities or ())]
     usual = ["exam_id", "accession", SCORE_COLUMN, *PROBABILITY_COLUMNS]
-    sources = join(read_table(source, [*filter(None, named), *usual]), cohort, settings)
+    sources = join(read_table(source, [*filter(None, named), *usual], settings), cohort, settings)
     weights = _weights(sources, settings.weight) if settings.weight else None
     readings = read_density(sources, settings)
     exams = _exams(sources, settings, weights)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from mammokit.core.conventions import Conventions
 from mammokit.core.settings import Settings
 
 # One column or several.
@@ -19,7 +20,7 @@ class Uncertainty(Settings):
     seed: int = Field(0, ge=0)
 
 
-class AuditSettings(Uncertainty):
+class AuditSettings(Uncertainty, Conventions):
     truth: str | None = None
     probabilities: tuple[str, str, str, str] | None = None
     predicted: str | None = None

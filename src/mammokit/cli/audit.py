@@ -5,7 +5,7 @@ from typer import Argument, Option
 from typer.models import OptionInfo
 
 from mammokit import api
-from mammokit.cli.options import Force, OutFolder
+from mammokit.cli.options import DateOrder, Decimal, Encoding, Force, OutFolder
 
 
 def _column(meaning: str) -> OptionInfo:
@@ -36,6 +36,9 @@ def command(
     ] = None,
     resamples: Annotated[int | None, Option(metavar="N", help="[default: 2000]")] = None,
     seed: Annotated[int | None, Option(metavar="S", help="[default: 0]")] = None,
+    date_order: DateOrder = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     config: Annotated[Path | None, Option(metavar="FILE", help="These options, in YAML.")] = None,
     force: Force = False,
 ) -> None:
@@ -58,6 +61,9 @@ def command(
         resample_by=resample_by,
         resamples=resamples,
         seed=seed,
+        date_order=date_order,
+        decimal=decimal,
+        encoding=encoding,
     )
     for reason, rows in result.record["left_out"].items():
         print(f"Left out ({rows:,}): {reason}")

@@ -10,7 +10,7 @@ from mammokit.core.wording import count
 def command(
     cohort: CohortFolder,
     table: Annotated[
-        str, Argument(metavar="TABLE", help="images, exams, patients, labels or splits.")
+        str, Argument(metavar="TABLE", help="Such as images, exams, labels or unmatched.")
     ],
     out: OutTable,
     force: Force = False,

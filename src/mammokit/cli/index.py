@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mammokit import api
-from mammokit.cli.options import Force, OutFolder, Workers
+from mammokit.cli.options import DateOrder, Decimal, Encoding, Force, OutFolder, Workers
 
 
 def command(
@@ -13,10 +13,15 @@ def command(
     metadata: Annotated[
         Path | None, Option(metavar="MANIFEST", help="A table that adds to or overrides headers.")
     ] = None,
+    date_order: DateOrder = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     workers: Workers = None,
     force: Force = False,
 ) -> None:
     """Make a cohort of a folder of DICOM files."""
+    stated = {"date_order": date_order, "decimal": decimal, "encoding": encoding}
+    cohort = api.index(archive, out=out, metadata=metadata, workers=workers, force=force, **stated)
     from mammokit.cohort.summary import summarise
 
-    print(summarise(api.index(archive, out=out, metadata=metadata, workers=workers, force=force)))
+    print(summarise(cohort))

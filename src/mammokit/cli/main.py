@@ -12,7 +12,7 @@ from mammokit.core.progress import log
 
 # In the order of the work. Each has a module here, with a function named `command`.
 COMMANDS = (
-    *("demo", "simulate", "index", "import", "split", "export", "render"),
+    *("demo", "simulate", "index", "import", "label", "split", "export", "render"),
     *("train", "adapt", "predict", "audit", "study", "doctor"),
 )
 

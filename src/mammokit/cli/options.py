@@ -14,6 +14,17 @@ OutTable = Annotated[
 Force = Annotated[bool, Option("--force", help="Write over files that mammokit did not make.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Cores to use.  [default: all]")]
 Seed = Annotated[int, Option(min=0, metavar="S", help="The same seed gives the same result.")]
+DateOrder = Annotated[
+    str | None,
+    Option(metavar="ORDER", help="dmy, mdy or ymd, where a table's dates are ambiguous."),
+]
+Decimal = Annotated[
+    str | None,
+    Option(metavar="MARK", help="point or comma, where a table's numbers are ambiguous."),
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="A table's, if not Unicode or Windows-1252.")
+]
 Kinds = Annotated[
     list[str] | None,
     Option("--kind", metavar="K", help="Use only ffdm, synthetic or film images. Repeatable."),

@@ -1,9 +1,10 @@
 """The files of an archive, each with its header or the reason why it has none."""
 
 import os
-from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import get_args, get_type_hints
 
+import numpy as np
 import pandas as pd
 
 from mammokit.core.cache import Journal
@@ -11,18 +12,18 @@ from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import file_state
 from mammokit.core.output import INVENTORY
 from mammokit.core.runner import run
+from mammokit.dicom.elements import NOT_DICOM
 from mammokit.dicom.header import HEADER_VERSION, Header, read_header
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 ABSENT = "file not found when the cohort was made"
 UNREACHABLE = "a broken link, or a file name that is not UTF-8"
-_FLAGS = ("implant", "implant_displaced", "partial", "lossy", "phantom")
-_TYPES = (
-    dict.fromkeys(Header.__annotations__, "string")
-    | dict.fromkeys(_FLAGS, "boolean")
-    | dict.fromkeys(("rows", "columns", "frames"), "Int64")
-    | {"age": "float64", "date": "datetime64[ns]"}
-)
+_PICTURE_NAME = r"(?i)\.(?:png|jpe?g)$"
+# A name that is not hidden, and has an image's extension, a numeric one or none.
+_IMAGE_NAME = r"(?i)(?:^|/)(?:[^./][^/]*\.(?:dcm|dicom|ima|png|jpe?g|\d+)|[^./]+)$"
+_DTYPES = {str: "string", int: "Int64", float: "float64", bool: "boolean"}
+_TYPES = {
+    name: _DTYPES[(*get_args(hint), hint)[0]] for name, hint in get_type_hints(Header).items()
+} | {"age": "float64", "date": "datetime64[ns]"}
 
 
 def list_files(root: Path) -> list[str]:
@@ -37,39 +38,62 @@ def list_files(root: Path) -> list[str]:
         raise MammokitError(f"{error.filename} cannot be listed: {error.strerror}.")
 
     files: list[str] = []
-    visited = set()
+    visited, start = set(), len(str(root / "x")) - 1
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        real = Path(folder).resolve()
-        if real in visited:
+        status = os.stat(folder)  # noqa: PTH116 (making a Path takes longer)
+        identity = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(folder)
+        if identity in visited:
             subfolders.clear()
             continue
-        visited.add(real)
+        visited.add(identity)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith(INVENTORY))
-        relative = Path(folder).relative_to(root)
-        files += [(relative / name).as_posix() for name in names if not name.startswith(INVENTORY)]
+        prefix = (folder + os.sep)[start:].replace(os.sep, "/")
+        files += [prefix + name for name in names if not name.startswith(INVENTORY)]
     return sorted(name.encode(errors="backslashreplace").decode() for name in files)
 
 
 def read_headers(
-    root: Path, paths: Sequence[str], listed: Collection[str], workers: int | None
+    root: Path, paths: pd.Series, listed: pd.Series, workers: int | None
 ) -> pd.DataFrame:
-    """One row per path. A PNG or JPEG is an image only if a manifest `listed` it."""
-    rows: dict[str, object] = {}
-    for path in paths:
-        if not (root / path).is_file():
-            rows[path] = {"reason": ABSENT if path in listed else UNREACHABLE}
-        elif path in listed and path.lower().endswith(PICTURE_SUFFIXES):
-            rows[path] = {}
-    others = [path for path in paths if path not in rows]
+    """One row per path. A PNG or JPEG is an image only if a table has `listed` it."""
+    there = _find(root, paths)
+    is_picture = listed[there.index] & paths[there.index].str.contains(_PICTURE_NAME)
+    dicom = there[~is_picture]
     results = run(
         read_header,
-        [root / path for path in others],
+        dicom.tolist(),
         label="Reading headers",
         workers=workers,
-        batch_size=128,
+        batch_size=256,
         resume=(Journal(f"headers-{HEADER_VERSION}"), file_state),
     )
-    for path, result in zip(others, results, strict=True):
-        rows[path] = result.value or {"reason": result.reason}
-    headers = pd.DataFrame([rows[path] for path in paths], list(paths), list(_TYPES))
-    return headers.astype(_TYPES).fillna(dict.fromkeys(_FLAGS, False))
+    rows = [result.value or Header(reason=result.reason) for result in results]
+    headers = pd.DataFrame(rows, dicom.index, list(_TYPES), dtype=object).astype(_TYPES)
+    headers = headers.reindex(paths.index)
+    missing = ~paths.index.isin(there.index)
+    headers["reason"] = headers["reason"].mask(missing & listed, ABSENT)
+    headers["reason"] = headers["reason"].mask(missing & ~listed, UNREACHABLE)
+    flags = [name for name, dtype in _TYPES.items() if dtype == "boolean"]
+    return headers.fillna(dict.fromkeys(flags, False))
+
+
+def _find(root: Path, paths: pd.Series) -> pd.Series:
+    """The full paths of the files that are there."""
+    # A dataset's tables often come without its millions of images: one look settles that.
+    top = paths.iloc[0].partition("/")[0] + "/" if len(paths) else ""
+    if not (root / top).exists():
+        paths = paths[~paths.str.startswith(top)]
+    full = [os.path.join(root, path) for path in paths]  # noqa: PTH118
+    is_file = np.fromiter(map(os.path.isfile, full), bool, len(full))
+    return pd.Series(full, paths.index, dtype=object)[is_file]
+
+
+def unreadable_images(images: pd.DataFrame) -> pd.DataFrame:
+    """The files that may be images, but are too damaged to name their exam."""
+    strays = images[images["exam_id"].isna() & images["rows"].isna()]
+    return strays[(strays["reason"] != NOT_DICOM) | strays["path"].str.contains(_IMAGE_NAME)]
+
+
+def has_dicom(images: pd.DataFrame) -> bool:
+    unread = unreadable_images(images)["path"]
+    return bool(images["rows"].notna().any() or (~unread.str.contains(_PICTURE_NAME)).any())

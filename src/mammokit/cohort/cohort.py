@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Self
 
@@ -9,17 +10,26 @@ import pandas as pd
 
 from mammokit import __version__
 from mammokit.core.errors import MammokitError, unknown
-from mammokit.core.hashing import fingerprint
+from mammokit.core.hashing import fingerprint, hash_file
 from mammokit.core.output import atomic, read_description, write_json
+from mammokit.core.settings import Settings
 
 FORMAT_VERSION = 1
-TABLES = ("images", "exams", "patients", "findings", "procedures", "diagnoses", "labels", "splits")
+RECORDS = ("exams", "patients", "findings", "procedures", "diagnoses")
+TABLES = ("images", *RECORDS, "labels", "splits", "unmatched")
 # A derived table holds for one set of ids: the table and column that list them.
 _MADE_FROM = {"splits": ("patients", "patient_id"), "labels": ("exams", "exam_id")}
 _REMAKE = {
     "splits": "Run `mammokit split` on it.",
-    "labels": "Import it from a table that has a cancer column.",
+    "labels": "Run `mammokit label` on it, or import a table that has a cancer column.",
 }
+
+
+class Coverage(Settings):
+    """The last days for which the hospital's tables, and the cancer registry, are complete."""
+
+    data_end: date | None = None
+    registry_complete: date | None = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,9 @@ class Cohort:
     tables: dict[str, pd.DataFrame] = field(repr=False)
     name: str = "the cohort"
     folder: Path | None = None  # where it is stored, if it is whole
+    coverage: Coverage = field(default_factory=Coverage)
+    notes: tuple[str, ...] = ()  # what its reader had to assume
+    records: str = field(default="", repr=False)  # a fingerprint of its stored clinical tables
 
     @property
     def images(self) -> pd.DataFrame:
@@ -46,17 +59,19 @@ class Cohort:
             raise MammokitError(f"{self.name} has no {name} table. {remedy}")
         if not self.is_current(name):
             raise MammokitError(
-                f"The {name} of {self.name} are stale: its {_MADE_FROM[name][0]} have changed "
-                f"since they were made. {_REMAKE[name]}"
+                f"The {name} of {self.name} are stale: it has changed since they were made. "
+                f"{_REMAKE[name]}"
             )
         return self.tables[name]
 
     def is_current(self, name: str) -> bool:
         if name not in self.tables:
             return False
-        return name not in _MADE_FROM or self.tables[name].attrs.get("made_from") == self._basis(
-            name
-        )
+        if name not in _MADE_FROM:
+            return True
+        made = self.tables[name].attrs
+        same_records = made.get("records", self.records) == self.records
+        return same_records and made.get("made_from") == self._basis(name)
 
     def with_table(self, name: str, table: pd.DataFrame) -> Self:
         if name in _MADE_FROM:
@@ -65,7 +80,7 @@ class Cohort:
 
     def _basis(self, name: str) -> str:
         table, column = _MADE_FROM[name]
-        return fingerprint(sorted(self.tables[table][column]))
+        return fingerprint(sorted(self.tables[table][column].tolist()))
 
     def of_women(self, patient_ids: Iterable[str]) -> Self:
         """The part of the cohort that belongs to these women, with all of their exams."""
@@ -109,6 +124,8 @@ class Cohort:
             "mammokit": __version__,
             "source": self.source,
             "root": str(self.root),
+            "coverage": self.coverage.model_dump(mode="json"),
+            "notes": self.notes,
         }
         write_json(folder / "cohort.json", description)
 
@@ -117,22 +134,43 @@ class Cohort:
             self.tables[name].to_parquet(partial, index=False)
 
 
+def store_table(changed: Cohort, name: str, source: str | Path | Cohort) -> pd.DataFrame:
+    """Save one table of a cohort that was opened from `source`, and keep `source` up to date."""
+    if changed.folder is None:
+        raise MammokitError(f"Only a whole, stored cohort can be given new {name}.")
+    changed.save_table(name, changed.folder)
+    if isinstance(source, Cohort):
+        source.tables[name] = changed.tables[name]
+    return changed.table(name)
+
+
 def is_cohort(folder: Path) -> bool:
     return (folder / "cohort.json").is_file()
 
 
-def open_cohort(source: str | Path | Cohort) -> Cohort:
+def open_cohort(source: str | Path | Cohort, names: Iterable[str] = TABLES) -> Cohort:
+    """Work that needs only some tables can name them."""
     if isinstance(source, Cohort):
         return source
     folder, remedy = Path(source), "Make one with `mammokit index` or `mammokit import`."
     description = read_description(folder, "cohort", FORMAT_VERSION, remedy)
+    paths = {name: folder / f"{name}.parquet" for name in TABLES}
     tables = {}
-    for name in TABLES:
-        path = folder / f"{name}.parquet"
-        if path.exists() or name in ("images", "exams", "patients"):
+    for name in names:
+        if paths[name].exists() or name in ("images", "exams", "patients"):
             try:
-                tables[name] = pd.read_parquet(path)
+                tables[name] = pd.read_parquet(paths[name])
             except (OSError, ValueError):
-                raise MammokitError(f"{path} is missing or damaged. {remedy}") from None
-    root = (folder / description.get("root", ".")).absolute()
-    return Cohort(root, description.get("source", ""), tables, str(folder), folder.absolute())
+                raise MammokitError(f"{paths[name]} is missing or damaged. {remedy}") from None
+    coverage = Coverage.parse(description.get("coverage", {}), str(folder / "cohort.json"))
+    records = [hash_file(paths[name]) for name in RECORDS if paths[name].exists()]
+    return Cohort(
+        root=(folder / description.get("root", ".")).absolute(),
+        source=description.get("source", ""),
+        tables=tables,
+        name=str(folder),
+        folder=folder.absolute(),
+        coverage=coverage,
+        notes=tuple(description.get("notes", ())),
+        records=fingerprint(records, coverage.model_dump()),
+    )

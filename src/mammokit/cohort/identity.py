@@ -1,52 +1,67 @@
-"""Which woman, exam and image a file belongs to. Missing ids never merge women."""
+"""Which woman, exam and image a file belongs to. Missing and shared ids never merge women."""
 
+import numpy as np
 import pandas as pd
 
-from mammokit.core.hashing import fingerprint
+from mammokit.core.hashing import short_hashes
 from mammokit.core.vocabulary import DUMMY_ID
 
-# More single-frame images than this in one series and view are the slices of a volume.
-MOST_RETAKES = 12
+UNIDENTIFIED = "unidentified-"
+SHARED_ID = "its patient id is shared by different women, so each study counts as a woman"
+# No woman has more studies with a standard view than these.
+MOST_STUDIES, MOST_STUDIES_IN_A_DAY = 60, 4
+# In a table, 0 may well be the first woman's number.
+_HEADER_DUMMY = DUMMY_ID + r"|0+|x+|9{5,}|[\W_]+|patient|dummy|no.?id|de.?identified|redacted"
 
 
-def without_dummies(patient_ids: pd.Series) -> pd.Series:
-    """For headers. In a table, 0 may well be the first woman's number."""
-    return patient_ids.mask(patient_ids.str.fullmatch(DUMMY_ID + "|0+|x+").fillna(False))
+def header_patient_ids(files: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """The ids that each belong to one woman, and which files had one that several share."""
+    ids = files["patient_id"].mask(files["patient_id"].str.fullmatch(_HEADER_DUMMY).fillna(False))
+    named = files[ids.notna() & files["rows"].notna()]
+    women = named.groupby("patient_id")
+    born = named["date"].dt.year - named["age"].where(named["age"] < 89)  # Older ages are capped.
+    born = born.groupby(named["patient_id"])
+    births = women["birth_mark"].nunique()
+    studies = named[named["reason"].isna()].drop_duplicates(["patient_id", "study_uid"])
+    in_a_day = studies.groupby(["patient_id", "date"]).size().groupby("patient_id").max()
+    signs = (
+        births > 1,
+        (births == 0) & (women["name_mark"].nunique() > 1),
+        (births == 0) & (born.max() - born.min() > 2),
+        studies.groupby("patient_id").size() > MOST_STUDIES,
+        in_a_day > MOST_STUDIES_IN_A_DAY,
+    )
+    shared = ids.isin([woman for sign in signs for woman in sign.index[sign.to_numpy(bool)]])
+    return ids.mask(shared), shared
 
 
 def patient_ids(files: pd.DataFrame) -> pd.Series:
     """An image with no patient id gets a woman of its own, shared only within its study."""
-    nameless = files["patient_id"].isna() & files["rows"].notna()
-    stand_in = files["study_uid"].fillna(files["path"])[nameless]
-    return files["patient_id"].fillna("unidentified-" + _short_hashes(stand_in))
+    nameless = files[files["patient_id"].isna() & files["rows"].notna()]
+    study = nameless["study_uid"].fillna(nameless["path"])
+    # The study's UID can be a dummy too.
+    marks = nameless[["accession", "birth_mark", "name_mark"]].astype("string")
+    marks = marks.fillna(marks.groupby(study).transform("min"))
+    stand_in = study.str.cat(marks, sep=" ", na_rep="")
+    return files["patient_id"].fillna(UNIDENTIFIED + short_hashes(stand_in))
 
 
 def exam_ids(files: pd.DataFrame) -> pd.Series:
     """The source's own id where no two women share it, else one made from patient and date."""
     patient, own = files["patient_id"], files["exam_id"]
-    shared = patient.groupby(own).transform("nunique") > 1
-    day = files["date"].dt.strftime("%Y-%m-%d").astype("string")
-    exam = own.mask(shared, patient + "/" + own).fillna(patient + "/" + day).fillna(patient)
+    undefined = files[own.isna()]
+    day = undefined["date"].dt.strftime("%Y-%m-%d").astype("string")
+    made = (undefined["patient_id"] + "/" + day).fillna(undefined["patient_id"])
     # An id that was made up here may still equal another woman's own.
-    clash = patient.groupby(exam).transform("nunique") > 1
-    return exam.mask(clash, patient + "/" + exam).where(patient.notna())
+    return unshared(unshared(own, patient).fillna(made), patient).where(patient.notna())
 
 
-def volume_ids(files: pd.DataFrame) -> pd.Series:
-    """For each file that is one slice of a volume, an id that the volume's files share."""
-    flat = files[(files["frames"] == 1).fillna(False) & files["series_uid"].notna()]
-    flat = flat[flat["kind"].isin(["ffdm", "tomosynthesis"])]
-    keys = ["exam_id", "series_uid", "side", "view", "kind", "rows", "columns"]
-    counts = flat.groupby(keys, dropna=False)["sop_uid"].transform("nunique")
-    slices = flat[(counts > MOST_RETAKES) | (flat["kind"] == "tomosynthesis")]
-    names = [repr(key) for key in slices[keys].itertuples(index=False, name=None)]
-    return _short_hashes(pd.Series(names, slices.index)).reindex(files.index)
+def unshared(ids: pd.Series, patient: pd.Series) -> pd.Series:
+    """An id that several women share gets each woman's in front of it."""
+    shared = (patient.groupby(ids).transform("nunique") > 1).to_numpy(bool)
+    return ids.mask(shared, patient[shared] + "/" + ids[shared]) if np.any(shared) else ids
 
 
 def image_ids(files: pd.DataFrame) -> pd.Series:
     own = files["image_id"]
-    return own if own.notna().all() and own.is_unique else _short_hashes(files["path"])
-
-
-def _short_hashes(texts: pd.Series) -> pd.Series:
-    return pd.Series([fingerprint(text)[:16] for text in texts], texts.index, dtype="string")
+    return own if own.notna().all() and own.is_unique else short_hashes(files["path"])

@@ -5,39 +5,73 @@ import pandas as pd
 from mammokit.core.vocabulary import STANDARD_VIEWS
 
 SLOT = ["exam_id", "side", "view", "kind"]
-# Column, and whether lower is better. The last two only make the choice repeatable.
+COPY, OUTRANKED = "copy of another file", "another image of this view was preferred"
+# Column: whether lower is better, and how the preferred image differs.
 _PREFERENCE = {
-    "implant_displaced": False,
-    "partial": True,
-    "lossy": True,
-    "pixels": False,
-    "acquired": False,
-    "sop_uid": True,
-    "path": True,
+    "implant_displaced": (False, "its implant is displaced"),
+    "partial": (True, "it shows the whole breast"),
+    "supplementary": (True, "it has no view modifier"),
+    "slab": (True, "it has thin slices"),
+    "lossy": (True, "it is lossless"),
+    "pixels": (False, "it has more pixels"),
+    "acquired": (False, "it is later"),
+    "sop_uid": (True, "they rank alike, and its identifier comes first"),
+    "path": (True, "they rank alike, and its path comes first"),
 }
 
 
 def select(files: pd.DataFrame) -> pd.DataFrame:
     """Add `rank` (0 for the chosen image, then its stand-ins), `selected` and every `reason`."""
-    reason = files["reason"]
+    needed = [*SLOT, "image_id", "rows", "columns", *_PREFERENCE.keys() - {"pixels"}]
+    usable = files.loc[files["reason"].isna(), needed]
+    reason = pd.Series(index=usable.index, dtype="string")
     for problem, holds in (
-        ("not a screening image", files["kind"] == "other"),
-        ("side unknown", files["side"].isna()),
-        ("view unknown", files["view"].isna()),
-        (files["view"] + " is not a standard view", ~files["view"].isin(STANDARD_VIEWS)),
+        ("not a screening image", usable["kind"] == "other"),
+        ("side unknown", usable["side"].isna()),
+        ("view unknown", usable["view"].isna()),
+        (usable["view"] + " is not a standard view", ~usable["view"].isin(STANDARD_VIEWS)),
     ):
         reason = reason.mask(reason.isna() & holds.fillna(False), problem)
 
     ranked = (
-        files[reason.isna()]
-        .assign(pixels=lambda usable: usable["rows"] * usable["columns"])
-        .sort_values(list(_PREFERENCE), ascending=list(_PREFERENCE.values()))
+        usable[reason.isna()]
+        .assign(pixels=lambda each: each["rows"] * each["columns"])
+        .sort_values(list(_PREFERENCE), ascending=[lower for lower, _ in _PREFERENCE.values()])
     )
     is_copy = ranked["sop_uid"].notna() & ranked.duplicated([*SLOT, "sop_uid"])
+    reason[ranked.index[is_copy]] = COPY
+    ids = ranked.loc[~is_copy, "image_id"]
     images = ranked[~is_copy].drop_duplicates("image_id")
-    rank_of = images.groupby(SLOT).cumcount().set_axis(images["image_id"])
-    rank = ranked["image_id"][~is_copy].map(rank_of).reindex(files.index).astype("Int64")
+    slots = images.groupby(SLOT).ngroup()
+    rank = ids.map(slots.groupby(slots).cumcount().set_axis(images["image_id"]))
+    reason = reason.fillna(ids.map(_why_outranked(images, slots)).astype("string"))
+    files["rank"] = rank.astype("Int64")
+    files["reason"] = files["reason"].fillna(reason.dropna())
+    files["selected"] = files["reason"].isna()
+    return files
 
-    reason = reason.mask(is_copy.reindex(files.index, fill_value=False), "copy of another file")
-    reason = reason.mask((rank > 0).fillna(False), "another image of this view was preferred")
-    return files.assign(rank=rank, selected=reason.isna(), reason=reason)
+
+def select_again(images: pd.DataFrame) -> pd.DataFrame:
+    """For stored images whose exams have changed."""
+    was_spare = images["reason"].str.startswith((COPY, OUTRANKED)).fillna(False)
+    unrecorded = {name: False for name in ("supplementary", "slab") if name not in images}
+    return select(images.assign(reason=images["reason"].mask(was_spare), **unrecorded))
+
+
+def _why_outranked(images: pd.DataFrame, slots: pd.Series) -> pd.Series:
+    """By image id, for all but the first image of each slot."""
+    is_spare = slots.duplicated()
+    spares = images[is_spare]
+    winners = (
+        images[~is_spare].set_axis(slots[~is_spare]).loc[slots[is_spare]].set_axis(spares.index)
+    )
+    why = pd.Series(index=spares.index, dtype="string")
+    for column, (_, merit) in _PREFERENCE.items():
+        differs = (spares[column] != winners[column]).fillna(winners[column].notna())
+        why = why.mask(why.isna() & differs, f"{OUTRANKED}: {merit}")
+    return why.set_axis(spares["image_id"])
+
+
+def tiled(images: pd.DataFrame, exam_ids: pd.Series) -> pd.Series:
+    """Whether each exam has a selected image that shows only part of its breast."""
+    return exam_ids.isin(images.loc[images["selected"] & images["partial"], "exam_id"])

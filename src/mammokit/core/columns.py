@@ -1,23 +1,25 @@
 """A user's table, read column by column. Every complaint names the file, row and value."""
 
 import re
-import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import wraps
+from typing import Concatenate, ParamSpec
 
 import numpy as np
 import pandas as pd
 
+from mammokit.core import dates
+from mammokit.core.conventions import Conventions
 from mammokit.core.errors import MammokitError
 from mammokit.core.vocabulary import DUMMY_ID, FLAG_SPELLINGS, PRIVATE_COLUMN, Spellings
 
 # Only where a number, date or known code is expected: elsewhere `NA` may be a value.
 MISSING_MARKS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-", ".", "?")
-_DATE_FORMATS = (
-    *("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
-    *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d%b%Y"),
-)
+_ROUNDED = "A spreadsheet has rounded this identifier. Export it again with the column as text."
+
+Options = ParamSpec("Options")
 
 
 def plain(text: str) -> str:
@@ -30,9 +32,29 @@ def is_private(column: str) -> bool:
 
 
 def cell_text(value: object) -> str:
-    if isinstance(value, float | np.floating) and value % 1 == 0 and abs(float(value)) < 1e15:
-        return str(int(value))
+    if isinstance(value, float | np.floating) and value % 1 == 0:
+        is_exact = abs(value) < 2.0 ** (np.finfo(type(value)).nmant + 1)
+        return str(int(value)) if is_exact else f"{value:.15e}"  # Lost digits must not look exact.
     return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def per_value(
+    parse: Callable[Concatenate["Table", str, Options], pd.Series],
+) -> Callable[Concatenate["Table", str, Options], pd.Series]:
+    """Parse only the first row that has each value. Errors still name the earliest row."""
+
+    @wraps(parse)
+    def parse_once(
+        table: "Table", column: str, /, *args: Options.args, **options: Options.kwargs
+    ) -> pd.Series:
+        cells = table.cells(column)
+        codes = pd.factorize(cells, use_na_sentinel=False)[0]
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+        distinct = replace(table, frame=cells.iloc[firsts].to_frame(column))
+        parsed = parse(distinct, column, *args, **options)
+        return pd.Series(parsed.array.take(codes), cells.index, name=column)
+
+    return parse_once
 
 
 @dataclass(frozen=True)
@@ -41,6 +63,8 @@ class Table:
 
     frame: pd.DataFrame
     name: str
+    conventions: Conventions = field(default_factory=Conventions)
+    header: tuple[str, ...] = ()  # every column of the file, loaded or not
 
     def __contains__(self, column: str) -> bool:
         return bool(self._matches(column))
@@ -49,19 +73,22 @@ class Table:
         exact = [name for name in self.frame.columns if name == column]
         return exact or [name for name in self.frame.columns if plain(str(name)) == plain(column)]
 
-    def _cells(self, column: str) -> pd.Series:
+    def cells(self, column: str) -> pd.Series:
         self.require([column])
         matches = self._matches(column)
         if len(matches) > 1:
             raise MammokitError(f"{self.name} has several columns named {column}. Rename one.")
         return self.frame[matches[0]]
 
+    def where(self, rows: pd.Series) -> "Table":
+        return self if rows.all() else replace(self, frame=self.frame[rows.to_numpy(bool)])
+
     def require(self, columns: Iterable[str]) -> None:
-        missing = [column for column in columns if column not in self]
-        if missing:
+        if missing := [column for column in columns if column not in self]:
+            present = list(map(str, self.header or self.frame.columns))
             raise MammokitError(
                 f"{self.name} has no column {', '.join(missing)}. "
-                f"Its columns are: {', '.join(map(str, self.frame.columns[:40]))}."
+                f"Its columns are: {', '.join(present[:40])}{', ...' * (len(present) > 40)}."
             )
 
     def refuse(self, rows: pd.Series, column: str, problem: str) -> None:
@@ -70,28 +97,34 @@ class Table:
         if len(bad):
             value = self.text(column)[bad[0]]
             shown = "is blank" if pd.isna(value) else f"is {value!r}"
-            more = f" ({len(bad) - 1:,} more rows like it.)" if len(bad) > 1 else ""
+            more = f" (At least {len(bad) - 1:,} more like it.)" if len(bad) > 1 else ""
             raise MammokitError(f"{self.name}, row {bad[0]}: {column} {shown}. {problem}{more}")
 
+    @per_value
     def text(self, column: str) -> pd.Series:
-        codes, values = pd.factorize(self._cells(column))
-        texts = [unicodedata.normalize("NFC", cell_text(value)).strip() or None for value in values]
-        distinct = pd.Series([*texts, None], dtype="string")
-        if distinct.dropna().str.fullmatch(r"\d+(?:[.,]0)?").all():  # Once saved as floats.
-            distinct = _without_zero_decimal(distinct)
-        return pd.Series(distinct.array[codes], self.frame.index, name=column)
+        cells = self.cells(column)
+        if not pd.api.types.is_integer_dtype(cells) and not isinstance(cells.dtype, pd.StringDtype):
+            texts = [None if pd.isna(value) else cell_text(value) for value in cells.array]
+            cells = pd.Series(texts, cells.index, dtype=object)
+        text = cells.astype("string").str.strip()
+        if text.str.contains("[\u0300-\u036f]").any():
+            text = text.str.normalize("NFC")
+        text = text.mask(text == "")
+        if text.dropna().str.fullmatch(r"-?\d+(?:[.,]0)?").all():  # Once saved as floats.
+            text = without_zero_decimal(text)
+        return text
 
     def _known(self, column: str) -> pd.Series:
         text = self.text(column)
         return text.mask(text.str.lower().isin(MISSING_MARKS))
 
+    @per_value
     def identifier(self, column: str) -> pd.Series:
         text = self.text(column)
-        self.refuse(
-            text.str.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d+"),
-            column,
-            "A spreadsheet has rounded this identifier. Export it again with the column as text.",
-        )
+        self.refuse(text.str.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d+"), column, _ROUNDED)
+        long = text[text.str.fullmatch(r"\d{16,}").fillna(False)]
+        if len(long) >= 12 and long.str.fullmatch(r"\d{15}0+").all():  # Excel keeps 15 digits.
+            self.refuse(long.notna(), column, _ROUNDED)
         return text.mask(text.str.fullmatch(DUMMY_ID).fillna(False))
 
     def category(self, column: str) -> pd.Series:
@@ -99,71 +132,91 @@ class Table:
         text = self.text(column)
         counts = text.value_counts().sort_index().sort_values(kind="stable")
         commonest = {spelling.casefold(): spelling for spelling in counts.index}
-        return text.map({each: commonest[each.casefold()] for each in counts.index}).astype(
-            "string"
-        )
+        if len(commonest) == len(counts):
+            return text
+        usual = {each: commonest[each.casefold()] for each in counts.index}
+        return text.map(usual).astype("string")
 
+    @per_value
     def age(self, column: str) -> pd.Series:
         """In years. De-identified tables write 90+, and DICOM 057Y; 0 is a way to say unknown."""
         years = self.text(column).str.replace(r"(?i)(?<=\d) ?(\+|y|years?)$", "", regex=True)
-        ages = Table(years.to_frame(), self.name).number(column)
+        ages = Table(years.to_frame(), self.name).number(column, is_small=True)
         self.refuse((ages < 0) | (ages > 125), column, "Give the age in years, or leave it blank.")
         return ages.where(ages > 0)
 
-    def code(self, column: str, spellings: Spellings) -> pd.Series:
+    @per_value
+    def code(self, column: str, spellings: Spellings, remedy: str = "") -> pd.Series:
         codes = {plain(word): code for code, words in spellings.items() for word in (code, *words)}
-        text = _without_zero_decimal(self._known(column))
+        text = without_zero_decimal(self.text(column))
         # A minus sign is no separator: -1 is not 1.
-        known = {word: codes.get(plain(word)) for word in text.dropna().unique() if word[0] != "-"}
+        known = {word: codes.get(plain(word)) for word in text.dropna() if word[0] != "-"}
         parsed = text.map(known).astype("string")
         self.refuse(
-            text.notna() & parsed.isna(),
+            self._known(column).notna() & parsed.isna(),
             column,
-            f"Use one of {', '.join(spellings)}, or leave it blank.",
+            f"Use one of {', '.join(spellings)}, or leave it blank.{remedy}",
         )
         return parsed
 
     def flag(self, column: str) -> pd.Series:
         return (self.code(column, FLAG_SPELLINGS) == "1").astype("boolean")
 
-    def number(self, column: str) -> pd.Series:
-        cells = self._cells(column)
+    def number(self, column: str, *, is_small: bool = False) -> pd.Series:
+        """With `is_small`, no value reaches 1,000, so a comma is a decimal one."""
+        cells = self.cells(column)
         if pd.api.types.is_numeric_dtype(cells):
             numbers = cells.astype("Float64").astype(float)
         else:
             text = self._known(column).str.replace("−", "-")
-            commas = text.str.contains(",").fillna(False)
-            if text[commas].str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
-                self.refuse(commas, column, "Is that a decimal comma? Write 1.234 or 1234.")
-            digits = text.str.removesuffix("%").str.strip().str.replace(",", ".")
+            digits = text.str.removesuffix("%").str.strip()
+            digits = digits.str.replace(",", ".") if is_small else self._pointed(digits, column)
             numbers = pd.to_numeric(digits, errors="coerce").astype("Float64").astype(float)
             self.refuse(text.notna() & numbers.isna(), column, "Write a number, or leave it blank.")
             numbers = numbers.mask(text.str.endswith("%").fillna(False), numbers / 100)
         self.refuse(np.isinf(numbers), column, "Write a finite number, or leave it blank.")
         return numbers
 
+    def _pointed(self, text: pd.Series, column: str) -> pd.Series:
+        """With a decimal point, and nothing between the thousands."""
+        if decimal := self.conventions.decimal:
+            between = "," if decimal == "point" else "."
+            grouped = text.str.fullmatch(rf"-?[1-9]\d{{0,2}}(?:[{between}]\d{{3}})+(?:\D\d*)?")
+            text = text.mask(grouped.fillna(False), text.str.replace(between, ""))
+            return text.str.replace(",", ".") if decimal == "comma" else text
+        commas = text.str.contains(",").fillna(False)
+        if text[commas].str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+            remedy = "Is that a decimal comma? Add --decimal comma or --decimal point."
+            self.refuse(commas, column, remedy)
+        return text.str.replace(",", ".")
+
+    @per_value
     def date(self, column: str) -> pd.Series:
-        """Dates in any one spelling, provided that the column allows only one reading."""
-        text = self._known(column).str.replace(r"[T ]\d{1,2}:\d\d.*", "", regex=True)
-        text = text.str.replace(r"[-/., ]+", " ", regex=True)
-        days = pd.Index(text.dropna().unique())
-        readings = [pd.to_datetime(days, format=form, errors="coerce") for form in _DATE_FORMATS]
-        readings = [each.where((each.year >= 1900) & (each.year < 2200)) for each in readings]
-        fewest_failures = min(reading.isna().sum() for reading in readings)
-        best, *rivals = (
-            pd.Series(each, days).reindex(text).set_axis(text.index).astype("datetime64[ns]")
-            for each in readings
-            if each.isna().sum() == fewest_failures
-        )
-        self.refuse(text.notna() & best.isna(), column, "Write dates as YYYY-MM-DD.")
+        """Dates in any spelling, provided that the column allows only one reading."""
+        text, order = self._known(column), self.conventions.date_order
+        readings = dates.readings(text, order).values()
+        most = max(reading.count() for reading in readings)
+        best, *rivals = (reading for reading in readings if reading.count() == most)
+        stated = f", or in the order {order} that was given" if order else ""
+        self.refuse(text.notna() & best.isna(), column, f"Write dates as YYYY-MM-DD{stated}.")
         for rival in rivals:
             self.refuse(
                 text.notna() & (rival != best),
                 column,
-                "The order of day, month and year is ambiguous. Write dates as YYYY-MM-DD.",
+                "The order of day, month and year is ambiguous. "
+                "Add --date-order dmy or --date-order mdy, or write dates as YYYY-MM-DD.",
+            )
+        if best.count() >= 6:
+            self.refuse(
+                dates.swapped_by_a_spreadsheet(text, best),
+                column,
+                "Only the dates whose day could be a month were converted, so a spreadsheet has "
+                "probably swapped their day and month. Export the table again.",
             )
         return best
 
 
-def _without_zero_decimal(text: pd.Series) -> pd.Series:
-    return text.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+def without_zero_decimal(text: pd.Series) -> pd.Series:
+    if not text.str.contains(r"[.,]0").any():
+        return text
+    return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)

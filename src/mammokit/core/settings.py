@@ -79,17 +79,34 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     return parsed
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, *, as_text: bool = False) -> dict[str, Any]:
+    """With `as_text`, every value is the text that was typed."""
     if not path.is_file():
         raise MammokitError(f"{path} does not exist.")
-    values = _load_yaml(path.read_bytes(), str(path))
+    values = _load_yaml(path.read_bytes(), str(path), _TextLoader if as_text else _Loader)
     if not isinstance(values, dict):
         raise MammokitError(f"{path} must hold `key: value` lines.")
     return values
 
 
-def _load_yaml(text: str | bytes, source: str) -> Any:
+class _Loader(yaml.SafeLoader):
+    """Of a key that is written twice, PyYAML would silently keep the second."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats {key.value}.")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+class _TextLoader(_Loader):
+    yaml_implicit_resolvers = {"<": _Loader.yaml_implicit_resolvers["<"]}  # noqa: RUF012
+
+
+def _load_yaml(text: str | bytes, source: str, loader: type[_Loader] = _Loader) -> Any:
     try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
+        return yaml.load(text, loader)
+    except (yaml.YAMLError, ValueError) as error:
         raise MammokitError(f"{source} is not valid YAML: {error}") from None

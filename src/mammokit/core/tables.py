@@ -1,152 +1,140 @@
-"""Tables in and out: CSV, TSV, XLSX and Parquet, as people save them."""
+"""Reading CSV, TSV, XLSX and Parquet tables as people save them, without guessing any types."""
 
-import csv
-import io
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mammokit.core.columns import Table, cell_text, plain
-from mammokit.core.errors import MammokitError
-from mammokit.core.output import output_file
+from mammokit.core.conventions import Conventions
+from mammokit.core.delimited import HEADER_SEARCH_ROWS, DelimitedFile
+from mammokit.core.errors import MammokitError, unknown
+from mammokit.core.table_output import FORMULA
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-WRITABLE = (".csv", ".tsv", ".parquet", ".xlsx")
-XLSX_ROWS = 1_048_575
-HEADER_SEARCH_ROWS = 50
-# Text that a spreadsheet would run. A leading apostrophe makes it text again.
-_FORMULA = r"'*[=+\-@\t\r]"
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
 
 
-def read_table(source: str | Path | pd.DataFrame, expected: Iterable[str] = ()) -> Table:
-    """Read a table without guessing any types. `expected` names help to find the header row."""
+def read_table(
+    source: str | Path | pd.DataFrame,
+    expected: Iterable[str] = (),
+    conventions: Conventions | None = None,
+    *,
+    others: bool = True,
+    sheet: str | None = None,
+) -> Table:
+    """`expected` names find the header row. Without `others`, only those columns are loaded."""
+    conventions = conventions or Conventions()
     if isinstance(source, pd.DataFrame):
-        return Table(source.set_axis(range(1, len(source) + 1)), "the table")
-    path = Path(source)
+        return Table(source.set_axis(range(1, len(source) + 1)), "the table", conventions)
+    path, names = Path(source), set(map(plain, expected))
     if not path.is_file():
         raise MammokitError(
             f"{path} is not a file." if path.exists() else f"{path} does not exist."
         )
-    suffix = path.suffix.lower()
     try:
-        if suffix == ".parquet":
-            frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
-            frame = frame.reset_index(drop=frame.index.names == [None])
-            return Table(frame.set_axis(range(1, len(frame) + 1)), str(path))
-        sheets = _workbook_sheets(path) if suffix in WORKBOOKS else [_text_rows(path)]
+        if path.suffix.lower() == ".parquet":
+            header, frame = _read_parquet(path, None if others else names)
+        elif path.suffix.lower() in WORKBOOKS:
+            header, frame = _read_workbook(path, names, sheet)
+        else:
+            header, frame = _read_text(path, names, others, conventions.encoding)
     except (MammokitError, OSError):
         raise
     except Exception as error:  # Each parser has errors of its own.
         raise MammokitError(f"{path} cannot be read as a table: {error}") from None
-    names = set(map(plain, expected))
-    rows = max(sheets, key=lambda sheet: _find_header(sheet, names)[0][0])
-    header_at = _find_header(rows, names)[1]
-    if rows and sum(rows[header_at] in sheet[:HEADER_SEARCH_ROWS] for sheet in sheets) > 1:
+    return Table(frame, str(path), conventions, tuple(filter(None, header)))
+
+
+def find_table(source: Path, *stems: str) -> Path:
+    """`source` itself or, in that folder, the first of `stems` that is there in any format."""
+    if not source.is_dir():
+        return source
+    if found := find_tables(source, *stems):
+        return found[0]
+    raise MammokitError(f"{source / stems[0]}.csv does not exist. Give its folder, or the table.")
+
+
+def find_tables(folder: Path, *stems: str) -> list[Path]:
+    """Stems may hold wildcards. A table that is there in several formats is found once."""
+    found: dict[Path, Path] = {}
+    for stem in stems:
+        for suffix in TABLE_SUFFIXES:
+            for path in sorted(folder.glob(stem + suffix)):
+                found.setdefault(path.with_suffix(""), path)
+    return list(found.values())
+
+
+def _read_parquet(path: Path, only: set[str] | None) -> tuple[list[str], pd.DataFrame]:
+    from pyarrow.parquet import read_schema
+
+    header = read_schema(path).names
+    columns = None if only is None else [name for name in header if plain(name) in only]
+    frame = pd.read_parquet(path, columns=columns, dtype_backend="numpy_nullable")
+    frame = frame.reset_index(drop=frame.index.names == [None])
+    return header, frame.set_axis(range(1, len(frame) + 1))
+
+
+def _read_workbook(
+    path: Path, names: set[str], sheet: str | None
+) -> tuple[list[str], pd.DataFrame]:
+    book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    if sheet is not None and sheet not in book:
+        raise unknown(f"sheet of {path}", sheet, book)
+    tops = {
+        title: book[title].head(HEADER_SEARCH_ROWS).map(_workbook_text).to_numpy().tolist()
+        for title in ([sheet] if sheet else book)
+    }
+    title = max(tops, key=lambda each: _find_header(tops[each], names)[0][0])
+    at = _find_header(tops[title], names)[1]
+    header = tops[title][at] if tops[title] else []
+    if header and sum(header in top for top in tops.values()) > 1:
         raise MammokitError(f"{path} has several sheets with these columns. Put their rows on one.")
-    return Table(_frame(rows, header_at, path), str(path))
+    body = book[title].iloc[at + 1 :].map(_workbook_text).astype("string")
+    return header, _tidy(body.set_axis(body.index + 1), header, path)
 
 
-def _workbook_sheets(path: Path) -> list[list[list[str]]]:
-    sheets = pd.read_excel(
-        path, None, header=None, dtype=object, na_filter=False, engine="calamine"
-    )
-    return [sheet.map(cell_text).to_numpy().tolist() for sheet in sheets.values()]
+def _workbook_text(value: object) -> str:
+    """A workbook holds every number as a float, even one that pandas hands over as an integer."""
+    return cell_text(float(value) if type(value) is int else value)
 
 
-def _text_rows(path: Path) -> list[list[str]]:
-    from charset_normalizer import from_path
-    from clevercsv import Sniffer
-
-    decoded = from_path(path, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]).best()
-    if decoded is None:
-        raise MammokitError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
-    text = str(decoded)
-    sample = "".join(io.StringIO(text[:20_000], newline=None).readlines()[:HEADER_SEARCH_ROWS])
-    dialect = Sniffer().sniff(sample, delimiters=",;\t|") if sample.strip() else None
-    delimiter = (dialect and dialect.delimiter) or ","
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        return list(reader)
-    except csv.Error as error:
-        raise MammokitError(
-            f"{path}, line {reader.line_num}: check its quotes ({error})."
-        ) from None
+def _read_text(
+    path: Path, names: set[str], others: bool, encoding: str | None
+) -> tuple[list[str], pd.DataFrame]:
+    file = DelimitedFile(path, encoding)
+    at = _find_header(file.top, names)[1]
+    header = file.top[at] if file.top else []
+    places = [n for n, name in enumerate(header) if others or plain(name) in names]
+    if header and not places:  # The caller will name the columns that it misses.
+        return header, pd.DataFrame()
+    body = file.read(at, places) if places else pd.DataFrame()
+    return header, _tidy(body, [header[place] for place in places], path)
 
 
 def _find_header(rows: Sequence[list[str]], names: set[str]) -> tuple[tuple[int, int], int]:
     """The first row with the most expected names, else the fullest: how well it fits, and where."""
+    found = [len(names.intersection(map(plain, row))) for row in rows]
     fits = [
-        (len(names.intersection(map(plain, row))), 0 if names else sum(map(bool, row)))
-        for row in rows[:HEADER_SEARCH_ROWS]
+        (count, 0 if any(found) else sum(map(bool, row)))
+        for count, row in zip(found, rows, strict=True)
     ]
     best = max(fits, default=(0, 0))
     return best, fits.index(best) if fits else 0
 
 
-def _frame(rows: list[list[str]], header_at: int, path: Path) -> pd.DataFrame:
-    header = [name.strip() for name in rows[header_at]] if rows else []
-    body = {
-        number: row
-        for number, row in enumerate(rows[header_at + 1 :], start=header_at + 2)
-        if "".join(row).strip() and row != rows[header_at]
-    }
-    if not body:
+def _tidy(body: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
+    """Without empty rows, repeated headers, nameless columns and our own guard on formulas."""
+    empty = titles = np.arange(len(body))
+    for name, (label, cells) in zip(header, body.items(), strict=True):
+        empty = empty[(cells.iloc[empty].str.strip() == "").to_numpy(bool)]
+        titles = titles[(cells.iloc[titles] == name).to_numpy(bool)]
+        if cells.str.startswith("'").any():
+            body[label] = cells.mask(cells.str.match("'" + FORMULA), cells.str[1:])
+    if len(empty) + len(titles) >= len(body):
         raise MammokitError(f"{path} has no rows under its header.")
-    for number, row in body.items():
-        if len(row) != len(header):
-            if any(row[len(header) :]):
-                raise MammokitError(
-                    f"{path}, row {number} has {len(row)} values under {len(header)} column "
-                    "names. Put quotes around any value that holds the separator."
-                )
-            body[number] = (row + [""] * len(header))[: len(header)]
-    frame = pd.DataFrame(list(body.values()), index=list(body), columns=header, dtype="string")
-    return frame.loc[:, [bool(name) for name in header]].apply(_unescape)
-
-
-def _unescape(column: pd.Series) -> pd.Series:
-    return column.mask(column.str.match("'" + _FORMULA), column.str[1:])
-
-
-@contextmanager
-def output_table(
-    out: str | Path | None, *, force: bool
-) -> Iterator[Callable[[pd.DataFrame], pd.DataFrame]]:
-    """Check `out` before the work, and yield a function that writes a table there, if anywhere."""
-    if out is None:
-        yield lambda table: table
-        return
-    if Path(out).suffix.lower() not in WRITABLE:
-        raise MammokitError(f"{out}: end the name with one of {', '.join(WRITABLE)}.")
-    with output_file(Path(out), force=force) as partial:
-
-        def write(table: pd.DataFrame) -> pd.DataFrame:
-            write_table(table, partial)
-            return table
-
-        yield write
-
-
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write in the format that the extension names. Text never becomes a formula."""
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
-        frame.to_parquet(path, index=False)
-    elif suffix == ".xlsx":
-        if len(frame) > XLSX_ROWS:
-            raise MammokitError(f"{len(frame):,} rows do not fit a workbook. Use .csv or .parquet.")
-        as_typed = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-        frame.to_excel(path, index=False, engine="xlsxwriter", engine_kwargs=as_typed)
-    else:
-        texts = frame.select_dtypes(["object", "string"])
-        safe = frame.assign(**{name: texts[name].map(_escape) for name in texts})
-        separator = "\t" if suffix == ".tsv" else ","
-        safe.rename(columns=_escape).to_csv(path, index=False, sep=separator)
-
-
-def _escape(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
+    if len(empty) or len(titles):
+        body = body.drop(body.index[np.union1d(empty, titles)])
+    body.columns = [name.strip() for name in header]
+    return body.drop(columns="", errors="ignore")

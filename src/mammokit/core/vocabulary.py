@@ -7,6 +7,26 @@ KINDS = ("ffdm", "synthetic", "tomosynthesis", "film", "other")
 DENSITIES = ("A", "B", "C", "D")
 SPLITS = ("train", "validation", "test")
 PROBABILITY_COLUMNS = ("p_a", "p_b", "p_c", "p_d")
+BOTH = "B"
+PURPOSES = ("screening", "diagnostic", "other")
+MODALITIES = ("mammography", "ultrasound", "mri", "other")
+# Worst first. `malignant` is breast cancer of unknown invasiveness; `other` is another cancer.
+PATHOLOGIES = ("invasive", "in_situ", "malignant", "high_risk", "borderline", "benign", "other")
+CANCERS, BENIGN = PATHOLOGIES[:3], PATHOLOGIES[3:6]
+OUTCOMES = (
+    *("screen_negative", "diagnostic_negative", "biopsy_benign"),
+    *("screen_detected_cancer", "interval_cancer", "excluded"),
+)
+# Each type of finding, with the BI-RADS descriptors that imply it.
+FINDING_TYPES = {
+    "mass": ("mass_shape", "mass_margin", "mass_density"),
+    "asymmetry": ("asymmetry_type",),
+    "distortion": ("distortion_type",),
+    "calcification": ("calcification_morphology", "calcification_distribution"),
+}
+DESCRIPTORS = tuple(name for names in FINDING_TYPES.values() for name in names)
+# Between the values of a cell that has several.
+SEVERAL = "; "
 
 # Every UID in a simulated file starts with this, which is how models tell phantoms from patients.
 PHANTOM_UID_ROOT = "2.25.184467190250393478126605381472930157"
@@ -46,4 +66,21 @@ SPLIT_SPELLINGS: Spellings = {
     "validation": ("val", "valid", "dev"),
     "test": ("testing",),
 }
+SIDE_OR_BOTH_SPELLINGS: Spellings = SIDE_SPELLINGS | {BOTH: ("both", "bilateral", "bilat")}
+# BI-RADS categories, and X for a finding that was read without one.
+ASSESSMENT_SPELLINGS: Spellings = {
+    **{digit: (f"bi-rads {digit}",) for digit in "012356"},
+    "4": tuple(f"{prefix}4{part}" for prefix in ("", "bi-rads ") for part in ("", "a", "b", "c")),
+    "X": (),
+}
+PURPOSE_SPELLINGS: Spellings = dict.fromkeys(PURPOSES, ()) | {"screening": ("screen",)}
+MODALITY_SPELLINGS: Spellings = {
+    "mammography": ("mg", "mammogram", "tomosynthesis", "dbt"),
+    "ultrasound": ("us",),
+    "mri": ("mr",),
+    "other": (),
+}
+PATHOLOGY_SPELLINGS: Spellings = dict.fromkeys(PATHOLOGIES, ()) | {"in_situ": ("dcis",)}
+PROCEDURE_SPELLINGS: Spellings = {"biopsy": (), "surgery": ()}
+SEX_SPELLINGS: Spellings = {"female": ("f",), "male": ("m",), "other": ("o", "u")}
 FLAG_SPELLINGS: Spellings = {"1": ("true", "yes", "y", "t"), "0": ("false", "no", "n", "f")}

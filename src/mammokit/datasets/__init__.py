@@ -1,1 +1,1 @@
-"""One reader per dataset: a module with `read(source, workers) -> Cohort`."""
+"""One reader per dataset: a module with `read(source, workers, conventions) -> Cohort`."""

@@ -8,7 +8,8 @@ from mammokit.cohort.assembly import from_manifest
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.manifest import parse_manifest
 from mammokit.core.columns import Table
-from mammokit.core.tables import read_table
+from mammokit.core.conventions import Conventions
+from mammokit.core.tables import find_table, read_table
 from mammokit.core.vocabulary import SIDE_SPELLINGS
 
 _REQUIRED = ("patient_id", "image_id", "laterality", "view")
@@ -16,9 +17,9 @@ _KEPT = ("patient_id", "image_id", "view", "age", "density", "cancer", "biopsy",
 _RENAMED = {"site_id": "site", "machine_id": "machine", "implant": "implants", "BIRADS": "birads"}
 
 
-def read(source: Path, workers: int | None) -> Cohort:
-    path = source / "train.csv" if source.is_dir() else source
-    table = read_table(path, _REQUIRED)
+def read(source: Path, workers: int | None, conventions: Conventions) -> Cohort:
+    path = find_table(source, "train")
+    table = read_table(path, _REQUIRED, conventions)
     table.require(_REQUIRED)
     patient, image = table.identifier("patient_id"), table.identifier("image_id")
     table.refuse(patient.isna(), "patient_id", "Every image needs its woman.")
@@ -35,10 +36,9 @@ def read(source: Path, workers: int | None) -> Cohort:
     )
     manifest = parse_manifest(Table(rows, table.name))
     # Readings of one breast stay with its images, even in an extract where both breasts agree.
-    apart = [name for name in ("biopsy", "invasive", "birads", "machine") if name in manifest]
-    cohort = from_manifest(path.parent, manifest.drop(columns=apart), "rsna", workers)
-    cohort = cohort.with_table("images", cohort.images.join(manifest[apart], on="path"))
-    if "machine" in apart:  # A few exams were taken on two machines.
+    apart = ("biopsy", "invasive", "birads", "machine")
+    cohort = from_manifest(path.parent, manifest, "rsna", workers, per_image=apart)
+    if "machine" in manifest:  # A few exams were taken on two machines.
         machines = cohort.images.drop_duplicates(["exam_id", "machine"]).sort_values("machine")
         joined = machines.dropna(subset="machine").groupby("exam_id")["machine"].agg("+".join)
         cohort = cohort.with_table("exams", cohort.exams.join(joined, on="exam_id"))

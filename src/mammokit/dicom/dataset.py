@@ -13,25 +13,22 @@ from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from mammokit.core.errors import UnusableError
-
-NOT_DICOM = "not a DICOM file"
+from mammokit.dicom.elements import DAMAGED, NOT_DICOM, dataset_start
 
 
 def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
-        start = file.read(132)
-    # Without a preamble, a file opens on its meta group or on its identifying group.
-    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+        return dataset_start(file.read(132)) is not None
 
 
 @contextmanager
-def open_dicom(path: Path, *, pixels: bool) -> Iterator[Dataset]:
+def open_dicom(path: Path) -> Iterator[Dataset]:
     """pydicom parses values on first use, so damage found anywhere in the block is the file's."""
     if not is_dicom(path):
         raise UnusableError(NOT_DICOM)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
-            dataset = dcmread(file, stop_before_pixels=not pixels, force=True)
+            dataset = dcmread(file, force=True)
             if "TransferSyntaxUID" not in dataset.file_meta:
                 implicit = dataset.original_encoding[0]
                 syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
@@ -41,7 +38,7 @@ def open_dicom(path: Path, *, pixels: bool) -> Iterator[Dataset]:
             raise
         except Exception as error:
             detail = " ".join(str(error).split())[:120]
-            raise UnusableError(f"damaged DICOM file: {detail}") from error
+            raise UnusableError(f"{DAMAGED}: {detail}") from error
 
 
 _tag = cache(Tag)
@@ -51,7 +48,7 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
     """An attribute's values. An empty attribute counts as absent."""
     tag = _tag(keyword)
     value = dataset[tag].value if tag in dataset.keys() else None  # noqa: SIM118 (it is faster)
-    if value is None or value == "":
+    if value is None or value in ("", b""):
         return []
     return list(value) if isinstance(value, MultiValue | Sequence | list) else [value]
 
@@ -65,14 +62,14 @@ def text(dataset: Dataset, keyword: str) -> str:
     return "\\".join(str(value).strip() for value in values(dataset, keyword))
 
 
-def functional_group(dataset: Dataset, keyword: str) -> Dataset:
-    """The first frame's item of a functional group, or the top level where there is none."""
-    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
-        item = first(first(dataset, groups) or Dataset(), keyword)
-        if item is not None:
+def functional_group(dataset: Dataset, keyword: str, frame: int) -> Dataset:
+    """A frame's item of a functional group, or the top level where there is none."""
+    own = values(dataset, "PerFrameFunctionalGroupsSequence")[frame : frame + 1]
+    for groups in own + values(dataset, "SharedFunctionalGroupsSequence"):
+        if item := first(groups, keyword):
             return item
     return dataset
 
 
 def count_frames(dataset: Dataset) -> int:
-    return int(first(dataset, "NumberOfFrames") or 1)
+    return max(1, int(first(dataset, "NumberOfFrames") or 1))

@@ -1,100 +1,184 @@
 """What a cohort keeps of a DICOM header. Names and birth dates are not among it."""
 
 import re
+import zlib
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple
 
-from pydicom import Dataset
-
+from mammokit.core.errors import UnusableError
 from mammokit.core.vocabulary import PHANTOM_UID_ROOT
-from mammokit.dicom.dataset import count_frames, first, open_dicom, text
-from mammokit.dicom.kinds import read_kind
-from mammokit.dicom.views import IMPLANT_DISPLACED, SPECIMEN, read_modifiers, read_side, read_view
+from mammokit.dicom.elements import Elements, read_elements
+from mammokit.dicom.kinds import Kind, image_type, read_kind
+from mammokit.dicom.views import (
+    IMPLANT_DISPLACED,
+    SPECIMEN,
+    SUPPLEMENTARY,
+    magnification,
+    read_position,
+)
 
 # Raised whenever `read_header` would answer differently, so that saved headers are read again.
-HEADER_VERSION = 1
+HEADER_VERSION = 2
+_LOSSY_SYNTAXES = tuple(f"1.2.840.10008.1.2.4.{suffix}" for suffix in (50, 51, 81))
 
 
-class Header(TypedDict):
-    patient_id: str | None
-    study_uid: str | None
-    series_uid: str | None
-    sop_uid: str | None
-    accession: str | None
-    date: str | None
-    acquired: str | None
-    age: int | None
-    side: str | None
-    view: str | None
-    kind: str
-    reason: str | None
-    implant: bool
-    implant_displaced: bool
-    partial: bool
-    lossy: bool
-    phantom: bool
-    rows: int | None
-    columns: int | None
-    frames: int
-    manufacturer: str | None
-    device: str | None
+class Header(NamedTuple):
+    reason: str | None = None
+    patient_id: str | None = None
+    study_uid: str | None = None
+    series_uid: str | None = None
+    sop_uid: str | None = None
+    accession: str | None = None
+    date: str | None = None
+    acquired: str | None = None
+    age: int | None = None
+    side: str | None = None
+    view: str | None = None
+    kind: str | None = None
+    kind_rule: str | None = None
+    warning: str | None = None
+    implant: bool = False
+    implant_displaced: bool = False
+    supplementary: bool = False
+    partial: bool = False
+    slab: bool = False
+    lossy: bool = False
+    phantom: bool = False
+    rows: int | None = None
+    columns: int | None = None
+    frames: int | None = None
+    row_spacing_mm: float | None = None
+    column_spacing_mm: float | None = None
+    manufacturer: str | None = None
+    device: str | None = None
+    instance: float | None = None
+    depth_mm: float | None = None
+    # Checksums, to notice two women under one id. They never reach the cohort.
+    birth_mark: int | None = None
+    name_mark: int | None = None
 
 
-def read_header(path: Path) -> Header:
-    with open_dicom(path, pixels=False) as dataset:
-        kind, reason = read_kind(dataset)
-        view, modifiers = read_view(dataset), read_modifiers(dataset)
-        special = [modifier for modifier in modifiers if modifier != IMPLANT_DISPLACED]
-        if view == SPECIMEN:
-            view, kind, reason = None, "other", SPECIMEN
-        elif special and not reason:
-            reason = f"{special[0]} view"
-        day = _date(dataset, "StudyDate") or _date(dataset, "AcquisitionDate")
-        return Header(
-            patient_id=text(dataset, "PatientID") or None,
-            study_uid=text(dataset, "StudyInstanceUID") or None,
-            series_uid=text(dataset, "SeriesInstanceUID") or None,
-            sop_uid=text(dataset, "SOPInstanceUID") or None,
-            accession=text(dataset, "AccessionNumber") or None,
-            date=day.isoformat() if day else None,
-            acquired=_moment(dataset, "Acquisition") or _moment(dataset, "Content"),
-            age=_age(dataset, day),
-            side=read_side(dataset),
-            view=view,
-            kind=kind,
-            reason=reason,
-            implant=text(dataset, "BreastImplantPresent") == "YES",
-            implant_displaced=IMPLANT_DISPLACED in modifiers,
-            partial=text(dataset, "PartialView") == "YES",
-            lossy=text(dataset, "LossyImageCompression") == "01",
-            phantom=text(dataset, "SOPInstanceUID").startswith(PHANTOM_UID_ROOT + "."),
-            rows=first(dataset, "Rows"),
-            columns=first(dataset, "Columns"),
-            frames=count_frames(dataset),
-            manufacturer=text(dataset, "Manufacturer") or None,
-            device=text(dataset, "ManufacturerModelName") or None,
-        )
-
-
-def _date(dataset: Dataset, keyword: str) -> date | None:
+def read_header(path: str | Path) -> Header:
+    """A file that is not DICOM, or is damaged, has only a reason."""
     try:
-        day = date.fromisoformat(text(dataset, keyword).replace(".", ""))
+        return _describe(read_elements(path))
+    except UnusableError as error:
+        return Header(reason=str(error))
+
+
+def polarity_conflict(photometric: str, shape: str) -> str | None:
+    if shape and (shape == "INVERSE") != (photometric == "MONOCHROME1"):
+        return f"{photometric} is trusted over PresentationLUTShape {shape}, which contradicts it"
+    return None
+
+
+def _describe(elements: Elements) -> Header:
+    side, view, modifiers, disagreement = read_position(elements)
+    frames = max(1, int(_number(elements, "NumberOfFrames") or 1))
+    kind = read_kind(elements, frames, view is not None)
+    if view == SPECIMEN:
+        view, kind = None, kind if kind.name == "other" else Kind("other", SPECIMEN, SPECIMEN)
+    special = [each for each in modifiers if each not in (IMPLANT_DISPLACED, SUPPLEMENTARY)]
+    day = _date(elements["StudyDate"]) or _date(elements["AcquisitionDate"])
+    born, types = _date(elements["PatientBirthDate"]), image_type(elements)
+    row_spacing, column_spacing = _spacing(elements)
+    polarity = elements["PhotometricInterpretation"], elements["PresentationLUTShape"]
+    return Header(
+        reason=kind.reason or (f"{special[0]} view" if special else None),
+        patient_id=elements.get("PatientID"),
+        study_uid=elements.get("StudyInstanceUID"),
+        series_uid=elements.get("SeriesInstanceUID"),
+        sop_uid=elements.get("SOPInstanceUID"),
+        accession=elements.get("AccessionNumber"),
+        date=day.isoformat() if day else None,
+        acquired=_acquired(elements),
+        age=_age(elements["PatientAge"], born, day),
+        side=side,
+        view=view,
+        kind=kind.name,
+        kind_rule=kind.rule,
+        warning=disagreement or polarity_conflict(*polarity),
+        implant=elements["BreastImplantPresent"] == "YES",
+        implant_displaced=IMPLANT_DISPLACED in modifiers,
+        supplementary=SUPPLEMENTARY in modifiers,
+        partial=_is_tile(elements),
+        slab=kind.name == "tomosynthesis" and ("MAXIMUM" in types or "MEAN" in types),
+        lossy=elements["LossyImageCompression"] == "01"
+        or elements["TransferSyntaxUID"] in _LOSSY_SYNTAXES,
+        phantom=elements["SOPInstanceUID"].startswith(PHANTOM_UID_ROOT + "."),
+        rows=elements.get("Rows"),
+        columns=elements.get("Columns"),
+        frames=frames,
+        row_spacing_mm=row_spacing,
+        column_spacing_mm=column_spacing,
+        manufacturer=elements.get("Manufacturer"),
+        device=elements.get("ManufacturerModelName"),
+        instance=_number(elements, "InstanceNumber"),
+        depth_mm=_depth(elements),
+        birth_mark=_mark(born.isoformat()) if born else None,
+        name_mark=_mark(re.sub(r"[\W_]+", "", elements["PatientName"].casefold())),
+    )
+
+
+def _mark(text: str) -> int | None:
+    return zlib.crc32(text.encode(errors="replace")) if text else None
+
+
+def _number(elements: Elements, keyword: str) -> float | None:
+    return next((each for each in elements.numbers(keyword) if abs(each) < 2**31), None)
+
+
+@lru_cache(4096)
+def _date(text: str) -> date | None:
+    try:
+        day = date.fromisoformat(text.replace(".", ""))
     except ValueError:
         return None
     return day if 1900 < day.year < 2200 else None  # Anonymisers write 00010101 or 19000101.
 
 
-def _moment(dataset: Dataset, prefix: str) -> str | None:
-    time = text(dataset, f"{prefix}Time")
-    return text(dataset, f"{prefix}Date") + time if time else None
+def _acquired(elements: Elements) -> str | None:
+    """As YYYYMMDDHHMMSS, so that text order is the order in time."""
+    for prefix in ("Acquisition", "Content"):
+        if time := elements[f"{prefix}Time"]:
+            day = elements[f"{prefix}Date"] or elements["StudyDate"]
+            return day.replace(".", "").zfill(8) + time.replace(":", "").ljust(6, "0")
+        if moment := elements[f"{prefix}DateTime"]:
+            return moment
+    return None
 
 
-def _age(dataset: Dataset, day: date | None) -> int | None:
-    if years := re.fullmatch(r"(\d{1,3})Y?", text(dataset, "PatientAge")):
+def _age(text: str, born: date | None, day: date | None) -> int | None:
+    if years := re.fullmatch(r"(\d{1,3})Y?", text, re.ASCII):
         return int(years[1]) or None
-    born = _date(dataset, "PatientBirthDate")
     if not (born and day):
         return None
     age = day.year - born.year - ((day.month, day.day) < (born.month, born.day))
     return age if age > 0 else None
+
+
+def _is_tile(elements: Elements) -> bool:
+    described = elements["PartialViewDescription"] or elements["PartialViewCodeSequence"]
+    return elements["PartialView"] == "YES" or (elements["PartialView"] != "NO" and bool(described))
+
+
+def _spacing(elements: Elements) -> tuple[float | None, float | None]:
+    """In the breast (PS3.3 10.7.1): a PixelSpacing equal to the detector's is not yet corrected."""
+    detector = elements.numbers("ImagerPixelSpacing")
+    spacing = elements.of_frame("PixelMeasuresSequence").numbers("PixelSpacing")
+    if detector and spacing in ([], detector):
+        spacing = [each / magnification(elements) for each in detector]
+    spacing = spacing or elements.numbers("NominalScannedPixelSpacing")
+    return (spacing[0], spacing[1]) if len(spacing) == 2 and min(spacing) > 0 else (None, None)
+
+
+def _depth(elements: Elements) -> float | None:
+    """A slice's position along the normal of its plane."""
+    position = elements.of_frame("PlanePositionSequence").numbers("ImagePositionPatient")
+    cosines = elements.of_frame("PlaneOrientationSequence").numbers("ImageOrientationPatient")
+    if len(position) != 3 or len(cosines) != 6:
+        return None
+    (x, y, z), (a, b, c, d, e, f) = position, cosines
+    return x * (b * f - c * e) + y * (c * d - a * f) + z * (a * e - b * d)

@@ -1,55 +1,90 @@
 """FFDM, synthetic 2D, tomosynthesis, or something that no screening model should see."""
 
 import re
+from typing import NamedTuple
 
-from pydicom import Dataset, uid
+from mammokit.dicom.elements import CONTAINER_CREATOR, Elements, is_secondary_capture
 
-from mammokit.dicom.dataset import count_frames, text
-
-_RAW = (
-    uid.DigitalMammographyXRayImageStorageForProcessing,
-    uid.DigitalXRayImageStorageForProcessing,
-    uid.BreastProjectionXRayImageStorageForProcessing,
+NO_IMAGE = "no image in the file"
+SECONDARY_CAPTURE = "secondary capture"
+HOLOGIC_CONTAINER = (
+    "Hologic's private tomosynthesis container (SCO), to be exported again as Breast Tomosynthesis "
+    "objects (BTO)"
 )
-_MAMMOGRAPHY = (
-    uid.DigitalMammographyXRayImageStorageForPresentation,
-    uid.BreastTomosynthesisImageStorage,
-)
+UNCERTAIN = "kind uncertain: TOMO_2D may be a real exposure or synthetic; a manifest can give it"
+# The rule for a file that is synthetic if it stands alone, and a slice if it is one of many.
+VOLUME_TAGS = "one frame derived from a volume"
+
+_STORAGE = "1.2.840.10008.5.1.4.1.1"
+_RAW = tuple(_STORAGE + suffix for suffix in (".1.2.1", ".1.1.1", ".13.1.5"))
+_MAMMOGRAPHY = (f"{_STORAGE}.1.2", f"{_STORAGE}.13.1.3")
+_PROJECTION = f"{_STORAGE}.13.1.4"
 _BIOPSY = re.compile("STEREO_|TOMO_SCOUT|PREFIRE|POSTFIRE|POSTBIOPSY|POSTMARKER")
-_SYNTHETIC_PRODUCTS = re.compile(r"\b(C-?VIEW|V-?PREVIEW|S-?VIEW|INTELLIGENT 2D|INSIGHT 2D)\b")
+_CONTRAST = re.compile("_CONTRAST|ADDITION|SUBTRACTION|(?:LOW|HIGH)_ENERGY")
+_PRODUCTS = re.compile(
+    r"(?<![A-Z])(?:[CS][-_ ]?VIEW|V[-_ ]?PREVIEW|(?:INTELLIGENT|INSIGHT|SYNTHETIC)[-_ ]?2D)"
+)
 
 
-def read_kind(dataset: Dataset) -> tuple[str, str | None]:
-    """The image's kind and, if that is `other`, what it is instead."""
-    if reason := _why_not_screening(dataset):
-        return "other", reason
-    image_type = text(dataset, "ImageType").upper()
-    if "GENERATED_2D" in image_type or "INSIGHT_2D" in image_type:
-        return "synthetic", None
-    is_slice = text(dataset, "Modality") == "CT" or "TOMO" in image_type.split("\\")
-    if count_frames(dataset) > 1 or is_slice:
-        return "tomosynthesis", None
-    if _SYNTHETIC_PRODUCTS.search(text(dataset, "SeriesDescription").upper()):
-        return "synthetic", None
-    return "ffdm", None
+class Kind(NamedTuple):
+    name: str
+    rule: str  # the test that decided
+    reason: str | None = None  # why the image is never selected
 
 
-def _why_not_screening(dataset: Dataset) -> str | None:
-    sop_class, image_type = text(dataset, "SOPClassUID"), text(dataset, "ImageType").upper()
-    modality = text(dataset, "Modality")
+def read_kind(elements: Elements, frames: int, has_view: bool) -> Kind:
+    """What one file can tell. Only its series can show that it is one slice of many."""
+    types = image_type(elements)
+    if reason := _why_not_screening(elements, types, has_view):
+        return Kind("other", "not a screening image", reason)
+    if "GENERATED_2D" in types or "INSIGHT_2D" in types:
+        return Kind("synthetic", "ImageType")
+    if frames > 1:
+        is_part = (elements["InConcatenationTotalNumber"] or 1) > 1
+        return Kind("tomosynthesis", "several frames", "part of a volume" if is_part else None)
+    if "TOMO" in types or elements["Modality"] == "CT":
+        return Kind("tomosynthesis", "a slice, by ImageType or Modality")
+    # Not ProtocolName: a combined protocol's name is on its real exposure too.
+    if _PRODUCTS.search(elements["SeriesDescription"].upper()):
+        return Kind("synthetic", "a product's name in SeriesDescription")
+    if "TOMO_2D" in types:
+        return Kind("other", "ImageType", UNCERTAIN)
+    if "TOMOSYNTHESIS" in types:
+        return Kind("tomosynthesis", "a slice, by ImageType or Modality")
+    is_of_volume = elements["VolumetricProperties"] == "VOLUME" or elements["ConcatenationUID"]
+    if is_of_volume and "DERIVED" in types:
+        return Kind("synthetic", VOLUME_TAGS)
+    return Kind("ffdm", "no sign of any other kind")
+
+
+def image_type(elements: Elements) -> list[str]:
+    frame_type = elements.of_frame("XRay3DFrameTypeSequence")["FrameType"]
+    return f"{elements['ImageType']}\\{frame_type}".upper().replace(" ", "").split("\\")
+
+
+def is_hologic_container(elements: Elements) -> bool:
+    return "HOLOGIC" in elements[CONTAINER_CREATOR].upper()
+
+
+def _why_not_screening(elements: Elements, types: list[str], has_view: bool) -> str | None:
+    sop_class, modality, typed = elements["SOPClassUID"], elements["Modality"], " ".join(types)
+    described = f"{elements['StudyDescription']} {elements['SeriesDescription']}".upper()
+    may_be_breast = has_view or "TOMO" in typed or elements["BodyPartExamined"] == "BREAST"
     tests = {
-        "no image in the file": "Rows" not in dataset,
+        HOLOGIC_CONTAINER: is_hologic_container(elements),
+        NO_IMAGE: not elements["Rows"],
         "raw (for processing) image": sop_class in _RAW
-        or text(dataset, "PresentationIntentType") == "FOR PROCESSING",
-        "secondary capture": sop_class.startswith(uid.SecondaryCaptureImageStorage),
+        or elements["PresentationIntentType"] == "FOR PROCESSING",
+        SECONDARY_CAPTURE: is_secondary_capture(elements),
+        "tomosynthesis projection": "TOMO_PROJ" in types or sop_class == _PROJECTION,
         "not a mammogram": sop_class not in _MAMMOGRAPHY
-        and modality not in ("", "MG", "CR", "DX", "CT"),
-        "not a grey image": not text(dataset, "PhotometricInterpretation").startswith("MONOCHROME"),
-        "quality-control image": text(dataset, "QualityControlImage") == "YES",
-        "biopsy image": bool(_BIOPSY.search(image_type)),
-        "contrast-enhanced image": "_CONTRAST" in image_type,
-        "tomosynthesis projection": "TOMO_PROJ" in image_type
-        or sop_class == uid.BreastProjectionXRayImageStorageForPresentation,
-        "rotating rendering of a volume": "INSIGHT_3D" in image_type,
+        and modality not in ("", "MG")
+        and not (modality in ("CR", "DX", "CT") and may_be_breast),
+        "not a grey image": not elements["PhotometricInterpretation"].startswith("MONOCHROME"),
+        "quality-control image": elements["QualityControlImage"] == "YES",
+        "specimen": "SPECIMEN" in described,
+        "biopsy image": "STEREO" in described or _BIOPSY.search(typed),
+        "contrast-enhanced image": _CONTRAST.search(typed),
+        "rotating rendering of a volume": "INSIGHT_3D" in types,
     }
     return next((reason for reason, holds in tests.items() if holds), None)

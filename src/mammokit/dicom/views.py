@@ -1,14 +1,17 @@
 """Which breast an image shows, in which view (PS3.16, CID 4014 and 4015)."""
 
 import re
-
-from pydicom import Dataset
+from functools import lru_cache
+from typing import NamedTuple
 
 from mammokit.core.vocabulary import SPECIAL_VIEWS, STANDARD_VIEWS
-from mammokit.dicom.dataset import first, functional_group, text, values
+from mammokit.dicom.elements import Elements
 
-IMPLANT_DISPLACED = "implant displaced"
 SPECIMEN = "specimen"
+IMPLANT_DISPLACED = "implant displaced"
+# A whole standard view, taken again to show one part better.
+SUPPLEMENTARY = "supplementary"
+_SPOT, _MAGNIFICATION = "spot compression", "magnification"
 
 # SNOMED CT first, then the legacy SNOMED RT values.
 _VIEW_CODES = {
@@ -25,8 +28,8 @@ _VIEW_CODES = {
     SPECIMEN: ("127457009", "119376003", "G-8310"),
 }
 _MODIFIER_CODES = {
-    "spot compression": ("399055006", "R-102D7"),
-    "magnification": ("399163009", "R-102D6"),
+    _SPOT: ("399055006", "R-102D7"),
+    _MAGNIFICATION: ("399163009", "R-102D6"),
     IMPLANT_DISPLACED: ("399209000", "R-102D5"),
     "cleavage": ("399161006", "R-102D2"),
     "axillary tail": ("399011000", "R-102D1"),
@@ -35,57 +38,102 @@ _MODIFIER_CODES = {
         *("399197002", "399226006", "415670009", "414493004"),
         *("R-102D3", "R-102D4", "R-102C9", "R-102CA"),
     ),
+    SUPPLEMENTARY: (
+        *("442581004", "441752004", "442593008", "442580003"),
+        *("R-40AB3", "P2-00161", "R-40ABE", "R-40AB2"),
+    ),
 }
-# A whole word such as MLO or RCC, so that XCCL is never CC and ML never MLO.
-_VIEW_WORD = re.compile(rf"\b(?:([LR])[ -]?)?({'|'.join(STANDARD_VIEWS + SPECIAL_VIEWS)})\b")
+_MEANINGS = {
+    code: meaning for meaning, codes in (_VIEW_CODES | _MODIFIER_CODES).items() for code in codes
+}
+_MODIFIER_WORDS = {
+    _SPOT: r"\b(?:SPOT|SPT)",
+    _MAGNIFICATION: r"\bMAG",
+    IMPLANT_DISPLACED: r"(?:CC|MLO) ?ID\b|\bIMPLANT DISPL|\bEKLUND",
+    "rolled": r"\bROLL",
+    "cleavage": r"\bCLEAVAGE",
+    "exaggerated": r"\bEXAGGERATED",
+}
+# A whole word such as MLO, RCC or LCCID, so that XCCL is never CC and ML never MLO.
+_VIEW_WORD = re.compile(rf"\b([LR]??) ?({'|'.join(STANDARD_VIEWS + SPECIAL_VIEWS)})(?:ID)?\b")
+_SPELLED_OUT = {
+    r"CRANIO ?CAUDAL": "CC",
+    r"MEDIO ?LATERAL OBLIQUE": "MLO",
+    r"\b(L)EFT\b|\b(R)IGHT\b": r"\1\2",
+}
+_TEXTS = ("ViewPosition", "SeriesDescription", "ProtocolName")
+
+
+class Position(NamedTuple):
+    side: str | None
+    view: str | None
+    modifiers: list[str]
+    disagreement: str | None
 
 
 def view_code(view: str) -> str:
     return _VIEW_CODES[view][0]
 
 
-def read_side(dataset: Dataset) -> str | None:
-    anatomy = functional_group(dataset, "FrameAnatomySequence")
-    side = (
-        text(dataset, "ImageLaterality")
-        or text(anatomy, "FrameLaterality")
-        or text(dataset, "Laterality")
-        or _side_and_view_in_text(dataset)[0]
-        or ""
-    ).upper()
-    return side if side in ("L", "R") else None
+def read_position(elements: Elements) -> Position:
+    """From codes, else ViewPosition, else descriptions. A side is never guessed."""
+    worded = [_read_words(elements[keyword]) for keyword in _TEXTS]
+    code = elements.first("ViewCodeSequence")
+    coded = _MEANINGS.get(code["CodeValue"])
+    views = [coded if coded in _VIEW_CODES else None, *(words.view for words in worded)]
+    stated = (
+        elements["ImageLaterality"],
+        elements.of_frame("FrameAnatomySequence")["FrameLaterality"],
+        elements["Laterality"],
+    )
+    sides = [*(side[:1].upper() for side in stated), *(words.side for words in worded)]
+    side, view = next(filter(None, sides), None), next(filter(None, views), None)
 
+    items = (*code["ViewModifierCodeSequence"], *elements["ViewModifierCodeSequence"])
+    modifiers = {_MEANINGS.get(item["CodeValue"], "") for item in items}
+    modifiers.update(*(words.modifiers for words in worded))
+    acquisition = elements.first("XRay3DAcquisitionSequence") or elements
+    modifiers.update(_paddle(acquisition["PaddleDescription"] or elements["PaddleDescription"]))
+    if magnification(acquisition) >= 1.5:
+        modifiers.add(_MAGNIFICATION)
 
-def read_view(dataset: Dataset) -> str | None:
-    coded = _meanings(values(dataset, "ViewCodeSequence"), _VIEW_CODES)
-    return coded[0] if coded else _side_and_view_in_text(dataset)[1]
-
-
-def read_modifiers(dataset: Dataset) -> list[str]:
-    view = first(dataset, "ViewCodeSequence") or Dataset()
-    items = [
-        *values(view, "ViewModifierCodeSequence"),
-        *values(dataset, "ViewModifierCodeSequence"),
+    conflicts = [
+        f"the header gives the {what} as both {chosen} and {other}"
+        for what, chosen, found in (("side", side, sides), ("view", view, views))
+        for other in found
+        if other and other != chosen
     ]
-    found = _meanings(items, _MODIFIER_CODES)
-    paddle = text(dataset, "PaddleDescription").upper()
-    paddle += " ".join(re.findall(r"\b(?:SPOT|MAG)", text(dataset, "SeriesDescription").upper()))
-    if re.search("SPOT|SPT", paddle):
-        found.append("spot compression")
-    if "MAG" in paddle or (first(dataset, "EstimatedRadiographicMagnificationFactor") or 1) >= 1.5:
-        found.append("magnification")
-    return sorted(set(found))
+    return Position(
+        side if side in ("L", "R") else None,
+        view,
+        sorted(modifiers - {""}),
+        conflicts[0] if conflicts else None,
+    )
 
 
-def _meanings(items: list[Dataset], codes: dict[str, tuple[str, ...]]) -> list[str]:
-    present = {text(item, "CodeValue") for item in items}
-    return [meaning for meaning, spellings in codes.items() if present.intersection(spellings)]
+def magnification(elements: Elements) -> float:
+    factor, *_ = elements.numbers("EstimatedRadiographicMagnificationFactor") or [1]
+    return factor if factor > 0 else 1
 
 
-def _side_and_view_in_text(dataset: Dataset) -> tuple[str | None, str | None]:
-    for keyword in ("ViewPosition", "SeriesDescription"):
-        words = set(_VIEW_WORD.findall(text(dataset, keyword).upper().replace("_", " ")))
-        if len(words) == 1:
-            side, view = words.pop()
-            return side or None, view
-    return None, None
+@lru_cache(4096)
+def _paddle(description: str) -> list[str]:
+    words = {"SPOT": _SPOT, "SPT": _SPOT, "MAG": _MAGNIFICATION}
+    return [words[word] for word in re.findall("SPOT|SPT|(?<!I)MAG", description.upper())]
+
+
+@lru_cache(4096)
+def _read_words(text: str) -> Position:
+    """A text that names several sides or views, as a whole study's may, tells nothing."""
+    text = re.sub(r"[\W_]+", " ", text.upper())
+    for long, short in _SPELLED_OUT.items():
+        text = re.sub(long, short, text)
+    found = _VIEW_WORD.findall(text)
+    sides = {side for side, _ in found if side} | {*text.split()} & {"L", "R"}
+    views = {view for _, view in found}
+    return Position(
+        sides.pop() if len(sides) == 1 else None,
+        SPECIMEN if "SPECIMEN" in text else views.pop() if len(views) == 1 else None,
+        [modifier for modifier, words in _MODIFIER_WORDS.items() if re.search(words, text)],
+        None,
+    )

@@ -11,20 +11,25 @@ from mammokit.core.errors import UnusableError
 from mammokit.dicom.dataset import count_frames, is_dicom, open_dicom
 from mammokit.dicom.decoders import check_size, decode
 from mammokit.dicom.display import display, has_bright_padding
+from mammokit.dicom.orientation import is_upside_down
 from mammokit.imaging.frame import Frame, Pixels, Size, Transform
 
 PICTURE_FORMATS = ("PNG", "JPEG")
 
 
-def read_frame(path: Path, at_least: Size | None = None) -> Frame:
-    """A 2D image: whole, or no smaller than `at_least` where that saves decoding."""
+def read_frame(path: Path, at_least: Size | None = None, frame: int | None = None) -> Frame:
+    """A 2D image or a volume's `frame`: whole, or no smaller than `at_least` if that is faster."""
     if not is_dicom(path):
         return Frame(_read_picture(path))
-    with open_dicom(path, pixels=True) as dataset:
-        if count_frames(dataset) > 1:
+    with open_dicom(path) as dataset:
+        if frame is None and count_frames(dataset) > 1:
             raise UnusableError(f"a volume of {count_frames(dataset)} frames, not a 2D image")
-        stored, step = decode(dataset, at_least=None if has_bright_padding(dataset) else at_least)
-        return Frame(_as_blocks(display(stored, dataset), step), Transform((step, step)))
+        frame = frame or 0
+        stored, step = decode(
+            dataset, frame, None if has_bright_padding(dataset, frame) else at_least
+        )
+        pixels = _as_blocks(display(stored, dataset, frame), step)
+        return Frame(pixels, Transform((step, step)), upside_down=is_upside_down(dataset, frame))
 
 
 def _as_blocks(coarse: Pixels, step: int) -> Pixels:

@@ -1,5 +1,6 @@
 """One frame of pixels, with the way back to the file's own coordinates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -25,11 +26,26 @@ class Transform:
     def from_source(self, points: ArrayLike) -> NDArray[np.float32]:
         return ((np.asarray(points) - self.offset) / self.scale).astype(np.float32)
 
+    def boxes_to_source(self, boxes: ArrayLike) -> NDArray[np.float32]:
+        """Boxes are (x, y, width, height), as in `findings`."""
+        return _move_boxes(boxes, self.to_source)
+
+    def boxes_from_source(self, boxes: ArrayLike) -> NDArray[np.float32]:
+        return _move_boxes(boxes, self.from_source)
+
     def then(self, scale: ArrayLike, offset: ArrayLike = (0, 0)) -> "Transform":
         """The transform of a new frame, whose point p is this frame's scale × p + offset."""
         rows, columns = np.multiply(self.scale, scale)
         top, left = np.multiply(self.scale, offset) + self.offset
         return Transform((float(rows), float(columns)), (float(top), float(left)))
+
+
+def _move_boxes(
+    boxes: ArrayLike, move: Callable[[ArrayLike], NDArray[np.float32]]
+) -> NDArray[np.float32]:
+    corner, extent = np.split(np.asarray(boxes), 2, axis=-1)
+    one, other = (move(point[..., ::-1])[..., ::-1] for point in (corner, corner + extent))
+    return np.concatenate([np.minimum(one, other), np.abs(other - one)], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,7 @@ class Frame:
     pixels: Pixels
     transform: Transform = Transform()
     breast: Pixels | None = None
+    upside_down: bool = False  # by its header
 
     @property
     def size(self) -> Size:
@@ -46,12 +63,22 @@ class Frame:
 
     def resized(self, size: Size, resampler: str = "area") -> "Frame":
         scale = np.divide(self.size, size)
-        return Frame(resize(self.pixels, size, resampler), self.transform.then(scale))
+        return self._moved(resize(self.pixels, size, resampler), self.transform.then(scale))
 
     def mirrored(self) -> "Frame":
-        breast = None if self.breast is None else self.breast[:, ::-1].copy()
-        transform = self.transform.then((1, -1), (0, self.size[1]))
-        return Frame(self.pixels[:, ::-1].copy(), transform, breast)
+        return self._flipped(axis=1)
+
+    def upright(self) -> "Frame":
+        return replace(self._flipped(axis=0), upside_down=False) if self.upside_down else self
+
+    def _flipped(self, axis: int) -> "Frame":
+        along = np.arange(2) == axis
+        transform = self.transform.then(1 - 2 * along, along * self.size)
+        breast = None if self.breast is None else np.flip(self.breast, axis).copy()
+        return self._moved(np.flip(self.pixels, axis).copy(), transform, breast)
+
+    def _moved(self, pixels: Pixels, transform: Transform, breast: Pixels | None = None) -> "Frame":
+        return replace(self, pixels=pixels, transform=transform, breast=breast)
 
     def cropped(self, corner: ArrayLike, extent: ArrayLike, size: Size) -> "Frame":
         """The box at `corner`, at `size`. Its edges may fall between pixels."""
@@ -62,7 +89,7 @@ class Frame:
         pixels = cv2.warpAffine(
             self.pixels, matrix, size[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
         )
-        return Frame(np.asarray(pixels, np.float32), self.transform.then(scale, corner))
+        return self._moved(np.asarray(pixels, np.float32), self.transform.then(scale, corner))
 
     def with_pixels(self, pixels: ArrayLike) -> Self:
         return replace(self, pixels=np.asarray(pixels, np.float32))

@@ -1,6 +1,7 @@
 """A model's preprocessing: a stored, versioned list of named steps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -61,7 +62,7 @@ def _dark_air(frame: Frame, _: Size) -> Frame:
 def _mask_breast(frame: Frame, _: Size) -> Frame:
     share, air = breast.find_breast(frame.pixels)
     pixels = np.clip((frame.pixels - air) / (1 - air), 0, 1) * share
-    return Frame(pixels.astype(np.float32), frame.transform, share)
+    return replace(frame.with_pixels(pixels), breast=share)
 
 
 def _breast_of(frame: Frame) -> NDArray[np.float32]:
@@ -87,6 +88,7 @@ def _even_brightness(frame: Frame, _: Size) -> Frame:
 STEPS: dict[str, Callable[[Frame, Size], Frame]] = {
     "dark-air": _dark_air,
     "mask-breast": _mask_breast,
+    "upright": lambda frame, _: frame.upright(),
     "chest-wall-left": _chest_wall_left,
     "crop-to-breast": _crop_to_breast,
     "even-brightness": _even_brightness,

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from mammokit.cohort.archive import unreadable_images
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, why_unusable
 from mammokit.core.errors import MammokitError
-from mammokit.dicom.dataset import NOT_DICOM
 from mammokit.inference.images import (
     PHANTOM_MODEL,
     FeatureSource,
@@ -15,9 +15,6 @@ from mammokit.inference.images import (
 )
 from mammokit.inference.outputs import run_head
 from mammokit.models.model import Model
-
-# A name that is not hidden, and has an image's extension, a numeric one or none.
-_IMAGE_NAME = r"(?i)(?:^|/)(?:[^./][^/]*\.(?:dcm|dicom|ima|png|jpe?g|\d+)|[^./]+)$"
 
 
 def predict(model: Model, cohort: Cohort, precision: str, workers: int | None) -> pd.DataFrame:
@@ -66,8 +63,7 @@ def _skipped(images: pd.DataFrame, unusable: dict[str, str]) -> pd.Series:
 
 def _strays(images: pd.DataFrame) -> pd.DataFrame:
     """A row for each file that may be an image, but is too damaged to name its exam."""
-    strays = images[images["exam_id"].isna()]
-    strays = strays[(strays["reason"] != NOT_DICOM) | strays["path"].str.contains(_IMAGE_NAME)]
+    strays = unreadable_images(images)
     return pd.DataFrame(
         {
             "reason": strays["reason"],

@@ -10,7 +10,7 @@ from pydantic import Field
 from mammokit.core.errors import MammokitError
 from mammokit.core.runner import run
 from mammokit.core.settings import Settings
-from mammokit.core.tables import write_table
+from mammokit.core.table_output import write_table
 from mammokit.phantom.population import SITES, draw_woman
 from mammokit.phantom.visit import list_images, write_images
 

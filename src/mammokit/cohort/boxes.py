@@ -1,0 +1,34 @@
+"""Boxes that tables write as text, as rows of `findings`."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from mammokit.cohort.schema import BOX, conform
+
+_NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?")
+
+
+def is_box_list(text: pd.Series) -> pd.Series:
+    """Whether each text is numbers in fours, between any brackets. A blank is an empty list."""
+    only_numbers = text.str.replace(_NUMBER.pattern, "", regex=True).str.fullmatch(r"[][(),;\s]*")
+    return (only_numbers & (text.str.count(_NUMBER.pattern) % 4 == 0)).fillna(True)
+
+
+def read_boxes(text: pd.Series) -> pd.DataFrame:
+    """Four numbers per box, each under the index of the text that holds it."""
+    text = text[text.str.contains(r"\d").fillna(False)]
+    numbers = [_NUMBER.findall(each) for each in text]
+    values = np.array([value for each in numbers for value in each], float).reshape(-1, 4)
+    return pd.DataFrame(values, text.index.repeat([len(each) // 4 for each in numbers]), BOX)
+
+
+def box_findings(images: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
+    """`boxes` is indexed as `images` is."""
+    owners = images.loc[boxes.index, ["patient_id", "exam_id", "side", "image_id"]]
+    return conform("findings", owners.assign(**{name: boxes[name].array for name in boxes}))
+
+
+def manifest_boxes(images: pd.DataFrame, column: str) -> pd.DataFrame:
+    return box_findings(images, read_boxes(images[column]))

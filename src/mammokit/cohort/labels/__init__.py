@@ -1,0 +1,1 @@
+"""Screening outcomes and time to cancer, from a cohort's clinical tables."""

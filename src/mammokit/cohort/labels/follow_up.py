@@ -1,0 +1,62 @@
+"""Time from each screen to cancer or to the end of follow-up, per woman and per breast."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mammokit.cohort.labels import timeline, verdict
+from mammokit.cohort.labels.history import History, is_graded
+from mammokit.cohort.labels.outcomes import UNRECORDED, unrecorded_cancers
+from mammokit.cohort.labels.settings import DAYS_IN_YEAR, LabelSettings
+from mammokit.cohort.labels.timeline import BREASTS, NEVER, UNKNOWN, Integers
+
+
+def time_columns(history: History, settings: LabelSettings) -> pd.DataFrame:
+    exams, cancers = history.exams, history.cancers
+    woman, day = exams["woman"].to_numpy(), exams["day"].to_numpy()
+
+    def first(records: pd.DataFrame) -> Integers:
+        return timeline.least(len(history.women), records["woman"], records["day"])[woman]
+
+    end = _end_of_follow_up(history, settings)[woman]
+    # The papers count a cancer however long after her last exam it came.
+    latest = end if settings.follow_up == "one-rule" else np.full(len(exams), NEVER - 1)
+    diagnosis, known = first(cancers), first(exams[is_graded(exams["grade"], "6")])
+    had_cancer = history.women["had_cancer"].to_numpy()[woman] | (diagnosis < day) | (known <= day)
+    tests = [
+        *verdict.unlabelled(exams),
+        (exams["is_repeat"], verdict.REPEAT),
+        (had_cancer, "earlier breast cancer"),
+        (day > latest, "after the end of follow-up"),
+        ((first(unrecorded_cancers(history)) <= latest) & (diagnosis > latest), UNRECORDED),
+    ]
+    at = verdict.first_that_holds([holds for holds, _ in tests], len(exams))
+    labels = pd.DataFrame({"time_reason": verdict.texts([reason for _, reason in tests], at)})
+
+    def add(suffix: str, diagnosed: Integers, is_known: timeline.Mask) -> None:
+        event = diagnosed <= latest
+        labels[f"event{suffix}"] = pd.Series(event, dtype="Int64").where(is_known)
+        years = (np.where(event, diagnosed, end) - day) / DAYS_IN_YEAR
+        labels[f"time_years{suffix}"] = np.where(is_known, years, np.nan)
+
+    add("", diagnosis, at < 0)
+    unplaced = first(cancers[cancers["side"] == UNKNOWN])
+    for suffix, breast in BREASTS.items():
+        own = first(cancers[cancers["side"] == breast])
+        in_doubt = (unplaced <= latest) & (unplaced < own)
+        add(suffix, own, (at < 0) & (exams["imaged"].to_numpy() & breast > 0) & ~in_doubt)
+    labels["follow_up_end"] = timeline.dates(np.where(at < 0, end, NEVER))
+    return labels
+
+
+def _end_of_follow_up(history: History, settings: LabelSettings) -> NDArray[np.float64]:
+    """For each woman, by a rule that does not ask whether she had cancer."""
+    dated, women = history.exams[history.exams["day"] < NEVER], history.women
+    if settings.follow_up == "last-exam":
+        return timeline.greatest(len(women), dated["woman"], dated["day"]).astype(np.float64)
+    end = np.full(len(women), float(timeline.day(settings.registry_complete)))
+    if not settings.registry_complete:
+        screens = dated[dated["is_screen"]]
+        last_screen = timeline.greatest(len(women), screens["woman"], screens["day"])
+        end = np.minimum(last_screen + settings.round_days, timeline.day(settings.data_end))
+    return np.minimum(end, women["left_on"].to_numpy())

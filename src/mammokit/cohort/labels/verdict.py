@@ -1,0 +1,82 @@
+"""What a set of rules decides, and how that becomes label columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mammokit.cohort.labels import timeline
+from mammokit.cohort.labels.cancers import worst
+from mammokit.cohort.labels.timeline import BREASTS, NEVER, UNKNOWN, Integers, Mask
+from mammokit.core.vocabulary import OUTCOMES, PATHOLOGIES
+
+NEGATIVE, CLEARED, BENIGN, DETECTED, INTERVAL, EXCLUDED = OUTCOMES
+NOT_A_SCREEN, NO_DATE, MALE = "not a screening mammogram", "no exam date", "male patient"
+NO_ASSESSMENT, OTHER_CANCER = "no BI-RADS assessment", "a cancer other than breast cancer"
+REPEAT = "another screen of this breast on the same day"
+
+
+class Rule(NamedTuple):
+    holds: Mask | pd.Series | bool
+    outcome: str
+    says: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    rules: Sequence[Rule]  # the first that holds decides
+    window_end: Integers
+    # The pathology behind each outcome: at (the exam), side, severity and subtype.
+    evidence: dict[str, pd.DataFrame]
+    cancers: pd.DataFrame  # at and side, for every cancer that counts for an exam
+
+
+def unlabelled(exams: pd.DataFrame) -> list[tuple[pd.Series, str]]:
+    """The exams that get no label under any rules, by reason."""
+    return [
+        (exams["purpose"] == "", "purpose of the exam unknown"),
+        (~exams["is_screen"], NOT_A_SCREEN),
+        (exams["day"] == NEVER, NO_DATE),
+        (exams["is_male"], MALE),
+    ]
+
+
+def first_that_holds(tests: Sequence[Mask | pd.Series | bool], size: int) -> Integers:
+    """For each exam, the place of its first true test, or -1."""
+    return np.select([np.broadcast_to(test, size) for test in tests], range(len(tests)), -1)
+
+
+def texts(choices: Sequence[str | None], at: Integers) -> pd.Series:
+    """Blank at -1."""
+    return pd.Series(pd.array([*choices, None], dtype="string").take(at))
+
+
+def outcome_columns(verdict: Verdict, exams: pd.DataFrame) -> pd.DataFrame:
+    size, rules = len(exams), verdict.rules
+    at = first_that_holds([rule.holds for rule in rules], size)
+    labels = pd.DataFrame({"outcome": texts([rule.outcome for rule in rules], at)})
+    labels["rule"] = texts([rule.says for rule in rules], at)
+    outcome = np.array([OUTCOMES.index(rule.outcome) for rule in rules])[at]
+    is_out = outcome == OUTCOMES.index(EXCLUDED)
+    has_cancer = np.isin(outcome, [OUTCOMES.index(DETECTED), OUTCOMES.index(INTERVAL)])
+    labels["reason"] = labels["rule"].where(is_out)
+    labels["cancer"] = pd.Series(has_cancer, dtype="Int64").mask(is_out)
+
+    cancers = verdict.cancers[has_cancer[verdict.cancers["at"]]]
+    unplaced = timeline.any_of(size, cancers.loc[cancers["side"] == UNKNOWN, "at"])
+    for suffix, breast in BREASTS.items():
+        there = timeline.any_of(size, cancers.loc[cancers["side"] & breast > 0, "at"])
+        unknown = is_out | (exams["imaged"] & breast == 0) | (unplaced & ~there)
+        labels[f"cancer{suffix}"] = pd.Series(there, dtype="Int64").mask(unknown)
+
+    decisive = [
+        records.loc[outcome[records["at"]] == OUTCOMES.index(name), ["at", "severity", "subtype"]]
+        for name, records in verdict.evidence.items()
+    ]
+    pathology = worst(pd.concat(decisive, ignore_index=True), "at").reindex(labels.index)
+    labels["pathology"] = texts(PATHOLOGIES, pathology["severity"].fillna(-1).to_numpy(np.int64))
+    labels["subtype"] = pathology["subtype"].astype("string")
+    labels["window_end"] = timeline.dates(np.where(exams["is_screen"], verdict.window_end, NEVER))
+    return labels

@@ -1,0 +1,1 @@
+"""Clinical tables, read through a mapping of their columns and codes."""

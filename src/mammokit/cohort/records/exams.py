@@ -1,0 +1,61 @@
+"""One row per exam and per woman, from rows that may repeat them, in any order."""
+
+import numpy as np
+import pandas as pd
+
+from mammokit.cohort.identity import unshared
+from mammokit.cohort.records.mapping import FIELDS
+from mammokit.cohort.schema import conform
+from mammokit.core.vocabulary import BOTH
+
+# Where rows disagree the least value counts, such as the earliest date, but for these the greatest.
+_GREATEST = ("density", "sex", "earlier_cancer")
+_OF_WOMEN = ["patient_id", "death", "moved_away", "earlier_cancer"]
+
+
+def collapse(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    groups = rows.groupby(keys, sort=False).ngroup().to_numpy()
+    size, columns = groups.max(initial=-1) + 1, {}
+    for name, values in rows.items():
+        codes, distinct = pd.factorize(values, sort=name not in keys)
+        least, greatest = np.full(size, len(distinct)), np.full(size, -1)
+        np.minimum.at(least, groups[codes >= 0], codes[codes >= 0])
+        np.maximum.at(greatest, groups, codes)
+        chosen = greatest if name in _GREATEST else np.minimum(least, greatest)
+        columns[name] = pd.Series(distinct.array.take(chosen, allow_fill=True))
+        if name == "side":
+            columns[name] = columns[name].mask(least < greatest, BOTH)
+    return pd.DataFrame(columns)
+
+
+def build_exams(rows: pd.DataFrame) -> pd.DataFrame:
+    """`own_id` is the id as the source writes it, which several women may share."""
+    rows = rows.assign(own_id=rows["exam_id" if "exam_id" in rows else "accession"])
+    if "exam_id" in rows and "accession" in rows:
+        rows["own_id"] = rows["own_id"].fillna(rows["accession"])
+    exams = collapse(rows.drop(columns="exam_id", errors="ignore"), ["patient_id", "own_id"])
+    exams["exam_id"] = unshared(exams["own_id"], exams["patient_id"])
+    usual = {"accession": exams["own_id"], "modality": "mammography", "side": BOTH}
+    for name, value in usual.items():
+        exams[name] = exams[name].fillna(value) if name in exams else value
+    exams = conform("exams", exams.astype(dict.fromkeys(usual, "string")))
+    return exams.sort_values(["patient_id", "date", "exam_id"], ignore_index=True)
+
+
+def add_women(exams: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The exams with what `rows` know of their women, and the `patients` table."""
+    patients = exams[["patient_id"]].drop_duplicates(ignore_index=True)
+    if len(rows):
+        women = collapse(rows, ["patient_id"]).set_index("patient_id")
+        patients = patients.join(women.filter(_OF_WOMEN), on="patient_id")
+        for name in women.columns.difference(_OF_WOMEN, sort=False):
+            known = exams["patient_id"].map(women[name])
+            exams[name] = exams[name].fillna(known) if name in exams else known
+    if "birth_date" in exams:
+        years = (exams["date"] - exams.pop("birth_date")).dt.days / 365.25
+        # A two-digit year of birth can be read a century late.
+        exams["age"] = exams["age"].fillna(
+            np.floor((years + 0.002) % 100).where(years < 0, np.floor(years + 0.002))
+        )
+    usual = [name for name in FIELDS["exams"] if name in exams]
+    return conform("exams", exams[usual + sorted(exams.columns.difference(usual))]), patients

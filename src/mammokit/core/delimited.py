@@ -1,0 +1,127 @@
+"""A text table's encoding, separator and cells."""
+
+import csv
+import io
+from collections import deque
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from mammokit.core.errors import MammokitError
+
+HEADER_SEARCH_ROWS = 50
+# Other single-byte encodings cannot be told from Windows-1252, so they must be named.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "cp1252"]
+_BLOCK = 1 << 22
+
+
+class DelimitedFile:
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        from charset_normalizer import from_bytes
+        from clevercsv import Sniffer
+
+        self._path = path
+        self._lines, sample = _survey(path)
+        match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
+        self._encoding = encoding or (match.encoding if match else "utf_8")
+        try:
+            with path.open(encoding=self._encoding) as file:
+                start = "".join(islice(file, HEADER_SEARCH_ROWS)).removeprefix("\ufeff")
+        except UnicodeError:
+            raise self._undecodable() from None
+        dialect = Sniffer().sniff(start[:20_000], delimiters=",;\t|") if start.strip() else None
+        self._delimiter = (dialect and dialect.delimiter) or ","
+        self.top = list(csv.reader(io.StringIO(start), **self._dialect))
+
+    @property
+    def _dialect(self) -> dict:  # type: ignore[type-arg]
+        return {"delimiter": self._delimiter, "skipinitialspace": True}
+
+    def read(self, header_at: int, places: list[int]) -> pd.DataFrame:
+        """These columns of the rows below the header, numbered as in a spreadsheet."""
+        width, ragged = len(self.top[header_at]), {}
+
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
+            ragged[row.number] = row.text
+            return "skip"
+
+        names = [str(place) for place in places]
+        try:
+            table = arrow_csv.read_csv(
+                self._path,
+                arrow_csv.ReadOptions(
+                    use_threads=False,  # With threads, a ragged row's number is unknown.
+                    block_size=_BLOCK,
+                    skip_rows_after_names=header_at + 1,
+                    column_names=[str(place) for place in range(width)],
+                    encoding=self._encoding.replace("utf_8", "utf8"),
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self._delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.large_string()), include_columns=names
+                ),
+            )
+        except (pa.ArrowInvalid, UnicodeError):
+            self._check_quotes()
+            raise
+        last = header_at + 1 + len(table) + len(ragged)
+        if last != self._lines:  # A value spans lines, or a stray quote has swallowed some.
+            self._check_quotes()
+        body = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+        body.index = np.setdiff1d(np.arange(header_at + 2, last + 1), list(ragged), True)
+        for name, cells in body.items():
+            if cells.str.startswith(' "').any():  # Arrow sees a quote only right after a separator.
+                body[name] = cells.str.replace(r'^ "(.*)"$', r"\1", regex=True)
+        if not ragged:
+            return body
+        rows = [self._fit(number, text, width) for number, text in ragged.items()]
+        mended = pd.DataFrame(rows, list(ragged), dtype="string")[places].set_axis(names, axis=1)
+        return pd.concat([body, mended]).sort_index()
+
+    def _fit(self, number: int, text: str, width: int) -> list[str]:
+        row = next(csv.reader([text], **self._dialect))
+        if any(row[width:]):
+            raise MammokitError(
+                f"{self._path}, row {number} has {len(row)} values under {width} column "
+                "names. Put quotes around any value that holds the separator."
+            )
+        return (row + [""] * width)[:width]
+
+    def _check_quotes(self) -> None:
+        with self._path.open(encoding=self._encoding, newline="") as file:
+            reader = csv.reader(file, strict=True, **self._dialect)
+            try:
+                deque(reader, maxlen=0)
+            except csv.Error as error:
+                raise MammokitError(
+                    f"{self._path}, line {reader.line_num}: check its quotes ({error})."
+                ) from None
+            except UnicodeError:
+                raise self._undecodable() from None
+
+    def _undecodable(self) -> MammokitError:
+        return MammokitError(
+            f"{self._path} is not text in {self._encoding}. Save it as CSV UTF-8, "
+            "or name its encoding, as in --encoding cp1250."
+        )
+
+
+def _survey(path: Path) -> tuple[int, bytes]:
+    """The number of lines, and the first stretch that can tell one encoding from another."""
+    lines, sample, block = 0, b"", b""
+    with path.open("rb") as file:
+        for block in iter(lambda: file.read(_BLOCK) + file.readline(), b""):
+            lines += block.count(b"\n")
+            if sample.isascii() and b"\0" not in sample:
+                # Cut after the first byte of a line feed, UTF-16 would not decode.
+                sample = block[:_BLOCK] if b"\0" in block else block
+    return lines + (not block.endswith(b"\n")), sample
