@@ -11,7 +11,12 @@ from pydicom import Dataset, FileMetaDataset, Sequence, datadict, uid
 _FILLERS = {
     **dict.fromkeys(("LO", "SH", "CS", "ST", "LT"), "SOME TEXT"),
     **dict.fromkeys(("DS", "IS"), "12"),
-    **{"US": 12, "FD": 1.5, "FL": 1.5, "DA": "20200101", "TM": "101500", "PN": "X^Y"},
+    "US": 12,
+    "FD": 1.5,
+    "FL": 1.5,
+    "DA": "20200101",
+    "TM": "101500",
+    "PN": "X^Y",
 }
 
 
@@ -41,7 +46,7 @@ def _template(side, view, syntax, delimited):
     dataset.update(
         {
             "SOPClassUID": uid.DigitalMammographyXRayImageStorageForPresentation,
-            "SOPInstanceUID": f"2.25.111111111111111111111111111.7000000000.{len(side + view)}{ord(side)}",
+            "SOPInstanceUID": f"2.25.{'1' * 27}.7000000000.{len(view)}{ord(side)}",
             "StudyInstanceUID": "2.25.222222222222222222222222222.7000000000",
             "SeriesInstanceUID": "2.25.333333333333333333333333333.7000000000",
             "AccessionNumber": "A7000000000",
@@ -84,7 +89,11 @@ def _template(side, view, syntax, delimited):
 def archive(folder, files):
     """Implicit and explicit VR, and sequences of stated and of undefined length, in equal parts."""
     exams = [
-        {side + view: _template(side, view, syntax, delimited) for side in "LR" for view in ("CC", "MLO")}
+        {
+            side + view: _template(side, view, syntax, delimited)
+            for side in "LR"
+            for view in ("CC", "MLO")
+        }
         for syntax in (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
         for delimited in (True, False)
     ]
@@ -92,8 +101,12 @@ def archive(folder, files):
         study = folder / str(exam // 3) / str(exam)
         study.mkdir(parents=True)
         for name, data in exams[exam % 4].items():
-            data = data.replace(b"7000000000", b"7%09d" % exam).replace(b"8000000000", b"8%09d" % (exam // 3))
-            (study / f"{name}.dcm").write_bytes(data.replace(b"20200101", b"202%d0101" % (exam % 3)))
+            data = data.replace(b"7000000000", b"7%09d" % exam).replace(
+                b"8000000000", b"8%09d" % (exam // 3)
+            )
+            (study / f"{name}.dcm").write_bytes(
+                data.replace(b"20200101", b"202%d0101" % (exam % 3))
+            )
     return folder
 
 
@@ -109,18 +122,26 @@ def _clinical(exams, random):
     def some(values, chances=None):
         return random.choice(values, screens, p=chances)[at]
 
-    severity = np.where(is_recall, some(["", "0", "1", "2", "4"], [0.8, 0.04, 0.02, 0.02, 0.12]), "")
+    severity = np.where(
+        is_recall, some(["", "0", "1", "2", "4"], [0.8, 0.04, 0.02, 0.02, 0.12]), ""
+    )
     biopsied, start = severity != "", np.datetime64("2013-01-01") + day[at]
-    shape = np.where(is_recall, some(list("GOXSFA") + [""]), "")
+    shape = np.where(is_recall, some([*"GOXSFA", ""]), "")
     rows = pd.DataFrame(
         {
             "empi_anon": 10_000_000 + woman[at],
             "acc_anon": 9_100_000_000_000_001 + 7 * random.permutation(exams),
             "study_date_anon": (start + 14 * is_work_up).astype(str),
-            "desc": np.where(is_work_up, "MG Diagnostic Mammo Bilateral", "MG Screen Bilat w/Tomo/CAD Stnd Protocol"),
+            "desc": np.where(
+                is_work_up,
+                "MG Diagnostic Mammo Bilateral",
+                "MG Screen Bilat w/Tomo/CAD Stnd Protocol",
+            ),
             "numfind": 1,
             "side": np.where(is_recall, some(["L", "R"]), ""),
-            "asses": np.where(is_work_up, np.where(biopsied, "S", "B"), np.where(is_recall, "A", "N")),
+            "asses": np.where(
+                is_work_up, np.where(biopsied, "S", "B"), np.where(is_recall, "A", "N")
+            ),
             "tissueden": some(["1.0", "2.0", "3.0", "4.0"]),
             "massshape": shape,
             "massmargin": np.where(shape == "X", "S", ""),
@@ -129,12 +150,16 @@ def _clinical(exams, random):
             "calcdistri": "",
             "calcnumber": "0",
             "path_severity": severity,
-            "path1": pd.Series(severity).map({"": "", "0": "IDC", "1": "DC", "2": "ADH", "4": "FA"}),
+            "path1": pd.Series(severity).map(
+                {"": "", "0": "IDC", "1": "DC", "2": "ADH", "4": "FA"}
+            ),
             **{f"path{n}": "" for n in range(2, 11)},
             "procdate_anon": np.where(biopsied, (start + 28).astype(str), ""),
             "type": np.where(biopsied, "B", ""),
             "age_at_study": 45 + woman[at] % 30 + day[at] / 365.25,
-            "ETHNICITY_DESC": np.array(["African American  or Black", "Caucasian or White", "Asian"])[woman[at] % 3],
+            "ETHNICITY_DESC": np.array(
+                ["African American  or Black", "Caucasian or White", "Asian"]
+            )[woman[at] % 3],
             "ETHNIC_GROUP_DESC": "Non-Hispanic or Latino",
             "GENDER_DESC": "Female",
             "cohort_num": 1 + woman[at] % 10,
@@ -178,5 +203,8 @@ def embed(folder, exams, with_images):
     clinical = _clinical(exams, np.random.default_rng(exams))
     _write([clinical.sample(frac=1, random_state=0)], folder / "tables/EMBED_OpenData_clinical.csv")
     if with_images:
-        _write(_images(clinical.drop_duplicates("acc_anon")), folder / "tables/EMBED_OpenData_metadata.csv")
+        _write(
+            _images(clinical.drop_duplicates("acc_anon")),
+            folder / "tables/EMBED_OpenData_metadata.csv",
+        )
     return folder

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -142,7 +143,7 @@ def test_a_second_run_reads_only_changed_files(tmp_path, monkeypatch):
 
     def spy(work, batches, workers):
         batches = list(batches)
-        read.extend(path.name for batch in batches for path in batch)
+        read.extend(Path(path).name for batch in batches for path in batch)
         return map_batches(work, iter(batches), workers)
 
     monkeypatch.setattr(runner, "_map_batches", spy)

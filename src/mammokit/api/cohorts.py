@@ -54,14 +54,15 @@ def index(
 
     warm_up("mammokit.dicom.header", workers)
     from mammokit.cohort.assembly import index_archive
-    from mammokit.cohort.cohort import open_cohort
+    from mammokit.cohort.cohort import reopen
     from mammokit.core.conventions import Conventions
     from mammokit.core.output import output_folder
 
     manifest, stated = Path(metadata) if metadata else None, Conventions.parse(conventions, "index")
     with output_folder(Path(out), "cohort", force=force) as folder:
-        index_archive(Path(archive), manifest, workers, stated).save(folder)
-    return open_cohort(out)
+        cohort = index_archive(Path(archive), manifest, workers, stated)
+        cohort.save(folder)
+    return reopen(cohort, Path(out))
 
 
 def import_dataset(
@@ -79,7 +80,7 @@ def import_dataset(
     `images` is an indexed archive, to be joined by accession number. `date_order`, `decimal` and
     `encoding` settle what a table leaves ambiguous.
     """
-    from mammokit.cohort.cohort import open_cohort
+    from mammokit.cohort.cohort import open_cohort, reopen
     from mammokit.cohort.linking import link
     from mammokit.core import registry
     from mammokit.core.conventions import Conventions
@@ -93,9 +94,9 @@ def import_dataset(
         )
     with output_folder(Path(out), "cohort", force=force) as folder:
         cohort = reader.read(Path(source), workers, Conventions.parse(conventions, "import"))
-        (link(cohort, archive) if archive else cohort).save(folder)
-        del cohort
-    return open_cohort(out)
+        cohort = link(cohort, archive) if archive else cohort
+        cohort.save(folder)
+    return reopen(cohort, Path(out))
 
 
 def split(

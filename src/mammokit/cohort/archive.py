@@ -57,7 +57,7 @@ def read_headers(
 ) -> pd.DataFrame:
     """One row per path. A PNG or JPEG is an image only if a table has `listed` it."""
     there = _find(root, paths)
-    is_picture = listed[there.index] & paths[there.index].str.contains(_PICTURE_NAME)
+    is_picture = listed[there.index] & there.str.contains(_PICTURE_NAME)
     dicom = there[~is_picture]
     results = run(
         read_header,
@@ -69,12 +69,22 @@ def read_headers(
     )
     rows = [result.value or Header(reason=result.reason) for result in results]
     headers = pd.DataFrame(rows, dicom.index, list(_TYPES), dtype=object).astype(_TYPES)
-    headers = headers.reindex(paths.index)
-    missing = ~paths.index.isin(there.index)
-    headers["reason"] = headers["reason"].mask(missing & listed, ABSENT)
-    headers["reason"] = headers["reason"].mask(missing & ~listed, UNREACHABLE)
-    flags = [name for name, dtype in _TYPES.items() if dtype == "boolean"]
-    return headers.fillna(dict.fromkeys(flags, False))
+    # Columns that no file fills share one array, since a dataset may list millions of absent files.
+    blanks = {
+        dtype: pd.Series(False if dtype == "boolean" else None, paths.index, dtype)
+        for dtype in set(_TYPES.values())
+    }
+    columns = {
+        name: values.reindex(paths.index, fill_value=blanks[_TYPES[name]].iloc[0])
+        if values.count()
+        else blanks[_TYPES[name]]
+        for name, values in headers.items()
+    }
+    why = pd.array([UNREACHABLE, ABSENT, None], "string").take(
+        np.where(paths.index.isin(there.index), 2, listed)
+    )
+    columns["reason"] = pd.Series(why, paths.index).fillna(headers["reason"].dropna())
+    return pd.DataFrame(columns, copy=False)
 
 
 def _find(root: Path, paths: pd.Series) -> pd.Series:
@@ -83,7 +93,7 @@ def _find(root: Path, paths: pd.Series) -> pd.Series:
     top = paths.iloc[0].partition("/")[0] + "/" if len(paths) else ""
     if not (root / top).exists():
         paths = paths[~paths.str.startswith(top)]
-    full = [os.path.join(root, path) for path in paths]  # noqa: PTH118
+    full = [os.path.join(root, path) for path in paths.tolist()]  # noqa: PTH118
     is_file = np.fromiter(map(os.path.isfile, full), bool, len(full))
     return pd.Series(full, paths.index, dtype=object)[is_file]
 

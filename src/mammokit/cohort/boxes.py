@@ -18,15 +18,14 @@ def is_box_list(text: pd.Series) -> pd.Series:
 
 def read_boxes(text: pd.Series) -> pd.DataFrame:
     """Four numbers per box, each under the index of the text that holds it."""
-    text = text[text.str.contains(r"\d").fillna(False)]
-    numbers = [_NUMBER.findall(each) for each in text]
+    numbers = text[text.str.contains(r"\d").fillna(False)].map(_NUMBER.findall)
     values = np.array([value for each in numbers for value in each], float).reshape(-1, 4)
-    return pd.DataFrame(values, text.index.repeat([len(each) // 4 for each in numbers]), BOX)
+    return pd.DataFrame(values, numbers.index.repeat([len(each) // 4 for each in numbers]), BOX)
 
 
 def box_findings(images: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
     """`boxes` is indexed as `images` is."""
-    owners = images.loc[boxes.index, ["patient_id", "exam_id", "side", "image_id"]]
+    owners = images[["patient_id", "exam_id", "side", "image_id"]].loc[boxes.index]
     return conform("findings", owners.assign(**{name: boxes[name].array for name in boxes}))
 
 

@@ -148,6 +148,12 @@ def is_cohort(folder: Path) -> bool:
     return (folder / "cohort.json").is_file()
 
 
+def reopen(saved: Cohort, folder: Path) -> Cohort:
+    """A cohort that was just saved, with any labels and splits that the folder already had."""
+    stored = open_cohort(folder, [name for name in TABLES if name not in saved.tables])
+    return replace(stored, tables=saved.tables | stored.tables)
+
+
 def open_cohort(source: str | Path | Cohort, names: Iterable[str] = TABLES) -> Cohort:
     """Work that needs only some tables can name them."""
     if isinstance(source, Cohort):

@@ -17,7 +17,8 @@ _HEADER_DUMMY = DUMMY_ID + r"|0+|x+|9{5,}|[\W_]+|patient|dummy|no.?id|de.?identi
 def header_patient_ids(files: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """The ids that each belong to one woman, and which files had one that several share."""
     ids = files["patient_id"].mask(files["patient_id"].str.fullmatch(_HEADER_DUMMY).fillna(False))
-    named = files[ids.notna() & files["rows"].notna()]
+    needed = ["patient_id", "study_uid", "date", "age", "reason", "birth_mark", "name_mark"]
+    named = files[needed][ids.notna() & files["rows"].notna()]
     women = named.groupby("patient_id")
     born = named["date"].dt.year - named["age"].where(named["age"] < 89)  # Older ages are capped.
     born = born.groupby(named["patient_id"])

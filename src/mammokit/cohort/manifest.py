@@ -48,7 +48,9 @@ def read_manifest(
     return parse_manifest(table, required)
 
 
-def parse_manifest(table: Table, required: Sequence[str] = REQUIRED, *, shared_files: bool = False) -> pd.DataFrame:
+def parse_manifest(
+    table: Table, required: Sequence[str] = REQUIRED, *, shared_files: bool = False
+) -> pd.DataFrame:
     """The manifest's columns with their proper names and types, indexed by path."""
     columns = {name: parse(table, name) for name, parse in PARSERS.items() if name in table}
     taken = {plain(name) for name in ("path", *PARSERS)}
@@ -78,7 +80,7 @@ def parse_manifest(table: Table, required: Sequence[str] = REQUIRED, *, shared_f
 
 
 def locate(folder: Path, paths: pd.Series, parts: int = 1) -> pd.Series:
-    """Downloads differ in their folders: find each file below `folder` by its path's last `parts`."""
+    """Downloads differ in their folders, so find each file by its path's last `parts`."""
     files = pd.Series(list_files(folder), dtype="string")
     ending = rf"((?:[^/]+/){{{parts - 1}}}[^/]+)$"
     files.index = files.str.extract(ending)[0]

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mammokit.core.vocabulary import DESCRIPTORS, FINDING_TYPES
+from mammokit.core.vocabulary import DESCRIPTORS, FINDING_TYPES, SEVERAL
 
 BOX = ["x", "y", "width", "height"]
 # The ending of a label's name, and the breast that it is about.
@@ -56,6 +56,16 @@ def conform(name: str, table: pd.DataFrame | None = None) -> pd.DataFrame:
     }
     others = [column for column in table if column not in columns]
     return table.assign(**absent)[[*columns, *others]].astype(columns)
+
+
+def listed(values: pd.Series) -> pd.Series:
+    """For each label of the index, its distinct values in one text, in alphabetical order."""
+    found: dict[int, set[str]] = {}
+    values = values.dropna()
+    for key, value in zip(values.index.tolist(), values.tolist(), strict=True):
+        found.setdefault(key, set()).update(value.split(SEVERAL))
+    texts = {key: SEVERAL.join(sorted(each)) for key, each in found.items()}
+    return pd.Series(texts, dtype="string")
 
 
 def cancer_labels(exams: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:

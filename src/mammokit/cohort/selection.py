@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from mammokit.core.choices import first_text
 from mammokit.core.vocabulary import STANDARD_VIEWS
 
 SLOT = ["exam_id", "side", "view", "kind"]
@@ -23,15 +24,15 @@ _PREFERENCE = {
 def select(files: pd.DataFrame) -> pd.DataFrame:
     """Add `rank` (0 for the chosen image, then its stand-ins), `selected` and every `reason`."""
     needed = [*SLOT, "image_id", "rows", "columns", *_PREFERENCE.keys() - {"pixels"}]
-    usable = files.loc[files["reason"].isna(), needed]
-    reason = pd.Series(index=usable.index, dtype="string")
-    for problem, holds in (
-        ("not a screening image", usable["kind"] == "other"),
-        ("side unknown", usable["side"].isna()),
-        ("view unknown", usable["view"].isna()),
-        (usable["view"] + " is not a standard view", ~usable["view"].isin(STANDARD_VIEWS)),
-    ):
-        reason = reason.mask(reason.isna() & holds.fillna(False), problem)
+    # Column by column: to take rows from a frame, Arrow first copies each whole column.
+    usable = pd.DataFrame({name: files[name][files["reason"].isna()] for name in needed})
+    problems = {
+        "not a screening image": usable["kind"] == "other",
+        "side unknown": usable["side"].isna(),
+        "view unknown": usable["view"].isna(),
+    }
+    special = usable["view"][~usable["view"].isin(STANDARD_VIEWS)] + " is not a standard view"
+    reason = first_text(problems, usable.index).fillna(special)
 
     ranked = (
         usable[reason.isna()]
@@ -46,7 +47,8 @@ def select(files: pd.DataFrame) -> pd.DataFrame:
     rank = ids.map(slots.groupby(slots).cumcount().set_axis(images["image_id"]))
     reason = reason.fillna(ids.map(_why_outranked(images, slots)).astype("string"))
     files["rank"] = rank.astype("Int64")
-    files["reason"] = files["reason"].fillna(reason.dropna())
+    if reason.count():
+        files["reason"] = files["reason"].fillna(reason)
     files["selected"] = files["reason"].isna()
     return files
 
@@ -65,11 +67,13 @@ def _why_outranked(images: pd.DataFrame, slots: pd.Series) -> pd.Series:
     winners = (
         images[~is_spare].set_axis(slots[~is_spare]).loc[slots[is_spare]].set_axis(spares.index)
     )
-    why = pd.Series(index=spares.index, dtype="string")
-    for column, (_, merit) in _PREFERENCE.items():
-        differs = (spares[column] != winners[column]).fillna(winners[column].notna())
-        why = why.mask(why.isna() & differs, f"{OUTRANKED}: {merit}")
-    return why.set_axis(spares["image_id"])
+    differences = {
+        f"{OUTRANKED}: {merit}": (spares[name] != winners[name]).fillna(
+            winners[name].notna() & spares[name].isna()
+        )
+        for name, (_, merit) in _PREFERENCE.items()
+    }
+    return first_text(differences, pd.Index(spares["image_id"]))
 
 
 def tiled(images: pd.DataFrame, exam_ids: pd.Series) -> pd.Series:

@@ -8,7 +8,7 @@ from mammokit.core.wording import count, tally
 
 def summarise(cohort: Cohort) -> str:
     images, exams = cohort.images, cohort.exams
-    selected = images.loc[images["selected"], ["image_id", "kind"]].drop_duplicates()
+    selected = images[["image_id", "kind"]][images["selected"]].drop_duplicates()
     sizes = [count(len(cohort.tables["patients"]), "woman", "women"), count(len(exams), "exam")]
     sizes += [count(len(images), "file")] if len(images) else []
     sizes += [

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from mammokit.core.choices import first_text
 from mammokit.core.hashing import short_hashes
 from mammokit.dicom.kinds import VOLUME_TAGS
 
@@ -13,10 +14,12 @@ _SERIES = ["exam_id", "series_uid", "side", "view", "rows", "columns", "slab", "
 def join_slices(files: pd.DataFrame) -> pd.DataFrame:
     """Give a volume's files one `image_id` and their `slice` numbers, or else a reason."""
     of_volume = files["kind_rule"].isin([VOLUME_TAGS])
-    may_be_slice = files["frames"].isin([1]) & (files["kind"].isin(["ffdm", "tomosynthesis"]) | of_volume)
-    flat = files.loc[may_be_slice, [*_SERIES, "sop_uid", "path", "instance", "depth_mm"]]
+    may_be_slice = files["frames"].isin([1]) & (
+        files["kind"].isin(["ffdm", "tomosynthesis"]) | of_volume
+    )
+    flat = files[[*_SERIES, "sop_uid", "image_id", "instance", "depth_mm"]][may_be_slice]
     flat["series"] = flat.groupby(_SERIES, dropna=False).ngroup()
-    flat["instance_uid"] = flat["sop_uid"].fillna(flat["path"])
+    flat["instance_uid"] = flat["sop_uid"].fillna(flat["image_id"])
     size = flat.groupby("series")["instance_uid"].transform("nunique")
     is_slice = (size > MOST_RETAKES) | (flat["kind"] == "tomosynthesis")
     files["slice"] = pd.Series(dtype="Int64")
@@ -50,12 +53,12 @@ def _order(slices: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     place = slices["depth_mm"].where(has_depths, slices["instance"]).sort_values()
     places = place.groupby(slices["series"])
     steps = places.diff().groupby(slices["series"])
-    problems = pd.Series(index=places.size().index, dtype="string")
-    for problem, holds in (
-        ("a lone slice of a volume", places.size() == 1),
-        ("broken volume: its slices have no position or number", places.count() < places.size()),
-        ("broken volume: two slices are in one place", steps.min() < 1e-3),
-        ("broken volume: slices are missing", steps.max() > 1.5 * steps.min()),
-    ):
-        problems = problems.mask(problems.isna() & holds, problem)
-    return places.cumcount().where(place.notna()).astype("Int64"), problems
+    problems = {
+        "a lone slice of a volume": places.size() == 1,
+        "broken volume: its slices have no position or number": places.count() < places.size(),
+        "broken volume: two slices are in one place": steps.min() < 1e-3,
+        "broken volume: slices are missing": steps.max() > 1.5 * steps.min(),
+    }
+    return places.cumcount().where(place.notna()).astype("Int64"), first_text(
+        problems, places.size().index
+    )

@@ -12,6 +12,8 @@ from platformdirs import user_cache_path
 
 from mammokit.core.errors import MammokitError
 
+_KEYS_PER_QUERY = 500
+
 
 def cache_folder(*parts: str) -> Path:
     root = Path(os.environ.get("MAMMOKIT_CACHE") or user_cache_path("mammokit")).absolute()
@@ -28,10 +30,15 @@ class Journal:
         self._path = cache_folder("journals") / f"{name}.sqlite"
 
     def get(self, keys: Iterable[str]) -> dict[str, Any]:
-        query = "SELECT value FROM entries WHERE key = ?"
+        encoded = [os.fsencode(key) for key in keys]
+        found: dict[str, Any] = {}
         with self._connect() as database:
-            rows = ((key, database.execute(query, (os.fsencode(key),)).fetchone()) for key in keys)
-            return {key: json.loads(row[0]) for key, row in rows if row}
+            for start in range(0, len(encoded), _KEYS_PER_QUERY):
+                part = encoded[start : start + _KEYS_PER_QUERY]
+                marks = ",".join("?" * len(part))
+                rows = database.execute(f"SELECT * FROM entries WHERE key IN ({marks})", part)
+                found |= {os.fsdecode(key): json.loads(value) for key, value in rows}
+        return found
 
     def put(self, entries: Mapping[str, Any]) -> None:
         rows = [(os.fsencode(key), json.dumps(value)) for key, value in entries.items()]

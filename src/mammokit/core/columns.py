@@ -33,7 +33,7 @@ def is_private(column: str) -> bool:
 
 def cell_text(value: object) -> str:
     if isinstance(value, float | np.floating) and value % 1 == 0:
-        is_exact = abs(value) < 2.0 ** (np.finfo(type(value)).nmant + 1)
+        is_exact = abs(float(value)) < 2.0 ** (np.finfo(type(value)).nmant + 1)
         return str(int(value)) if is_exact else f"{value:.15e}"  # Lost digits must not look exact.
     return value.isoformat() if isinstance(value, date) else str(value)
 
@@ -48,9 +48,15 @@ def per_value(
         table: "Table", column: str, /, *args: Options.args, **options: Options.kwargs
     ) -> pd.Series:
         cells = table.cells(column)
-        codes = pd.factorize(cells, use_na_sentinel=False)[0]
+        is_coded = isinstance(cells.dtype, pd.CategoricalDtype)
+        codes = pd.factorize(cells.cat.codes if is_coded else cells, use_na_sentinel=False)[0]
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-        distinct = replace(table, frame=cells.iloc[firsts].to_frame(column))
+        values = cells.iloc[firsts]
+        if is_coded:
+            values = values.astype(values.cat.categories.dtype if values.notna().all() else object)
+        distinct = replace(table, frame=values.to_frame(column))
+        if len(firsts) == len(cells):
+            return parse(distinct, column, *args, **options).rename(column)
         parsed = parse(distinct, column, *args, **options)
         return pd.Series(parsed.array.take(codes), cells.index, name=column)
 

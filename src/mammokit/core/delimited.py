@@ -5,6 +5,7 @@ import io
 from collections import deque
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ from mammokit.core.errors import MammokitError
 HEADER_SEARCH_ROWS = 50
 # Other single-byte encodings cannot be told from Windows-1252, so they must be named.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "cp1252"]
-_BLOCK = 1 << 22
+_BLOCK = 1 << 23
+_CODED = pa.dictionary(pa.int32(), pa.string())
 
 
 class DelimitedFile:
@@ -38,7 +40,7 @@ class DelimitedFile:
         self.top = list(csv.reader(io.StringIO(start), **self._dialect))
 
     @property
-    def _dialect(self) -> dict:  # type: ignore[type-arg]
+    def _dialect(self) -> dict[str, Any]:
         return {"delimiter": self._delimiter, "skipinitialspace": True}
 
     def read(self, header_at: int, places: list[int]) -> pd.DataFrame:
@@ -49,7 +51,7 @@ class DelimitedFile:
             ragged[row.number] = row.text
             return "skip"
 
-        names = [str(place) for place in places]
+        types = {str(place): self._type(header_at, place) for place in places}
         try:
             table = arrow_csv.read_csv(
                 self._path,
@@ -66,9 +68,7 @@ class DelimitedFile:
                     ignore_empty_lines=False,
                     invalid_row_handler=set_aside,
                 ),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.large_string()), include_columns=names
-                ),
+                arrow_csv.ConvertOptions(column_types=types, include_columns=list(types)),
             )
         except (pa.ArrowInvalid, UnicodeError):
             self._check_quotes()
@@ -76,16 +76,22 @@ class DelimitedFile:
         last = header_at + 1 + len(table) + len(ragged)
         if last != self._lines:  # A value spans lines, or a stray quote has swallowed some.
             self._check_quotes()
-        body = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
-        body.index = np.setdiff1d(np.arange(header_at + 2, last + 1), list(ragged), True)
-        for name, cells in body.items():
-            if cells.str.startswith(' "').any():  # Arrow sees a quote only right after a separator.
-                body[name] = cells.str.replace(r'^ "(.*)"$', r"\1", regex=True)
+        body = table.to_pandas(types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get)
+        body.index = pd.RangeIndex(header_at + 2, last + 1).difference(list(ragged))
+        # Arrow sees a quote only if it comes right after a separator.
+        rewrite(body, ' "', r'^ "(.*)"$', r"\1")
         if not ragged:
             return body
         rows = [self._fit(number, text, width) for number, text in ragged.items()]
-        mended = pd.DataFrame(rows, list(ragged), dtype="string")[places].set_axis(names, axis=1)
-        return pd.concat([body, mended]).sort_index()
+        mended = pd.DataFrame(rows, list(ragged), dtype="string")[places].set_axis(
+            list(types), axis=1
+        )
+        return pd.concat([body.astype("string"), mended]).sort_index()
+
+    def _type(self, header_at: int, place: int) -> pa.DataType:
+        """Values that repeat are smaller and quicker as categories."""
+        cells = [row[place] for row in self.top[header_at + 1 :] if place < len(row)]
+        return _CODED if 2 * len(set(cells)) <= len(cells) else pa.large_string()
 
     def _fit(self, number: int, text: str, width: int) -> list[str]:
         row = next(csv.reader([text], **self._dialect))
@@ -115,12 +121,20 @@ class DelimitedFile:
         )
 
 
+def rewrite(body: pd.DataFrame, start: str, pattern: str, replacement: str) -> None:
+    """Replace `pattern` in the few columns that have a cell with this `start`."""
+    for name, cells in body.items():
+        values = cells.cat.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells
+        if values.str.startswith(start).any():
+            body[name] = cells.astype("string").str.replace(pattern, replacement, regex=True)
+
+
 def _survey(path: Path) -> tuple[int, bytes]:
     """The number of lines, and the first stretch that can tell one encoding from another."""
     lines, sample, block = 0, b"", b""
     with path.open("rb") as file:
         for block in iter(lambda: file.read(_BLOCK) + file.readline(), b""):
-            lines += block.count(b"\n")
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             if sample.isascii() and b"\0" not in sample:
                 # Cut after the first byte of a line feed, UTF-16 would not decode.
                 sample = block[:_BLOCK] if b"\0" in block else block

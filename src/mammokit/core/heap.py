@@ -1,4 +1,4 @@
-"""Keeping freed memory for the next image."""
+"""When freed memory goes back to the system."""
 
 import ctypes
 import platform
@@ -15,3 +15,12 @@ def keep_heap() -> None:
     if platform.libc_ver()[0] == "glibc":
         for parameter in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(parameter, _KEPT_BYTES)
+
+
+def release_heap() -> None:
+    """Between two large steps, so that the second does not come on top of what the first freed."""
+    import pyarrow
+
+    pyarrow.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

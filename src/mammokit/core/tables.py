@@ -8,7 +8,7 @@ import pandas as pd
 
 from mammokit.core.columns import Table, cell_text, plain
 from mammokit.core.conventions import Conventions
-from mammokit.core.delimited import HEADER_SEARCH_ROWS, DelimitedFile
+from mammokit.core.delimited import HEADER_SEARCH_ROWS, DelimitedFile, rewrite
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.table_output import FORMULA
 
@@ -126,15 +126,14 @@ def _find_header(rows: Sequence[list[str]], names: set[str]) -> tuple[tuple[int,
 
 def _tidy(body: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
     """Without empty rows, repeated headers, nameless columns and our own guard on formulas."""
-    empty = titles = np.arange(len(body))
-    for name, (label, cells) in zip(header, body.items(), strict=True):
-        empty = empty[(cells.iloc[empty].str.strip() == "").to_numpy(bool)]
-        titles = titles[(cells.iloc[titles] == name).to_numpy(bool)]
-        if cells.str.startswith("'").any():
-            body[label] = cells.mask(cells.str.match("'" + FORMULA), cells.str[1:])
-    if len(empty) + len(titles) >= len(body):
+    empty = titles = np.ones(len(body), bool)
+    for name, (_, cells) in zip(header, body.items(), strict=True):
+        empty = empty & cells.str.fullmatch(r"\s*").to_numpy(bool) if empty.any() else empty
+        titles = titles & (cells == name).to_numpy(bool) if titles.any() else titles
+    rewrite(body, "'", f"^'({FORMULA})", r"\1")
+    if (empty | titles).all():
         raise MammokitError(f"{path} has no rows under its header.")
-    if len(empty) or len(titles):
-        body = body.drop(body.index[np.union1d(empty, titles)])
+    if (empty | titles).any():
+        body = body[~(empty | titles)]
     body.columns = [name.strip() for name in header]
     return body.drop(columns="", errors="ignore")

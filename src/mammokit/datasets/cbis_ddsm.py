@@ -27,7 +27,9 @@ _DESCRIPTORS = {
     "calcification_morphology": "calc type",
     "calcification_distribution": "calc distribution",
 }
-_PATHOLOGIES = dict.fromkeys(("malignant", "benign", "benign_without_callback"), ())
+_PATHOLOGIES: vocabulary.Spellings = dict.fromkeys(
+    ("malignant", "benign", "benign_without_callback"), ()
+)
 
 
 def read(source: Path, workers: int | None, conventions: Conventions) -> Cohort:
@@ -106,7 +108,7 @@ def _lesions(table: Table) -> pd.DataFrame:
 
 
 def _downloaded(folder: Path, paths: pd.Series) -> pd.Series:
-    """Downloads rename all below a case's folder, which holds its one mammogram and nothing else."""
+    """Downloads rename all below a case's folder, which holds only its one mammogram."""
     files = pd.Series(list_files(folder), dtype="string")
     files = files[files.str.endswith(".dcm")]
     case = files.str.extract(r"(?:^|/)((?:Mass|Calc)-\w+_(?:CC|MLO))/")[0]

@@ -14,6 +14,7 @@ from mammokit.cohort.labels.history import read_history
 from mammokit.cohort.labels.settings import LabelSettings
 from mammokit.cohort.manifest import locate, parse_manifest
 from mammokit.cohort.schema import BREASTS, conform
+from mammokit.core.choices import first_text
 from mammokit.core.columns import Table
 from mammokit.core.conventions import Conventions
 from mammokit.core.tables import find_table, read_table
@@ -114,7 +115,7 @@ def _diagnoses(table: Table, rows: pd.DataFrame, exams: pd.DataFrame) -> pd.Data
 
 
 def _outcomes(exams: pd.DataFrame, diagnoses: pd.DataFrame) -> pd.DataFrame:
-    """A cancer belongs to the last screen before it, even if the one before was within two years."""
+    """A cancer belongs to the last screen before it, even if two were within two years."""
     timing, recalled = exams["timing"].fillna(0), exams["recalled"].fillna(-1)
     is_last = ~exams["patient_id"].where(timing > 0).duplicated(keep="last")
     rules = {
@@ -123,9 +124,8 @@ def _outcomes(exams: pd.DataFrame, diagnoses: pd.DataFrame) -> pd.DataFrame:
         verdict.CLEARED: recalled == 1,
         verdict.NEGATIVE: recalled == 0,
     }
-    at = verdict.first_that_holds([holds.to_numpy(bool) for holds in rules.values()], len(exams))
     labels = exams[["patient_id", "exam_id", "recalled"]].assign(
-        outcome=verdict.texts(list(rules), at)
+        outcome=first_text(rules, exams.index)
     )
     labels["cancer"] = has_cancer = labels["outcome"].isin([verdict.DETECTED, verdict.INTERVAL])
     found = diagnoses.set_index("patient_id").reindex(exams["patient_id"]).set_axis(exams.index)

@@ -1,5 +1,6 @@
 """The Emory Breast Imaging Dataset (Jeong et al., 2023), in the Open Data layout or version 2's."""
 
+from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,15 +10,18 @@ import pandas as pd
 from mammokit.cohort import boxes
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.files import EXAM_COLUMNS, choose, describe
+from mammokit.cohort.linking import NOT_IN_TABLES
 from mammokit.cohort.records import matching
 from mammokit.cohort.records.exams import collapse
 from mammokit.cohort.records.mapping import Mapping, read_mapping
 from mammokit.cohort.records.reading import read_records
 from mammokit.cohort.selection import tiled
-from mammokit.core.columns import Table
+from mammokit.core.choices import first_text
+from mammokit.core.columns import Table, per_value
 from mammokit.core.conventions import Conventions
+from mammokit.core.heap import release_heap
 from mammokit.core.tables import find_table, find_tables, read_table
-from mammokit.core.vocabulary import SIDE_SPELLINGS
+from mammokit.core.vocabulary import BOTH, SIDE_OR_BOTH_SPELLINGS
 
 _WHOLE = ("EMBED_OpenData_clinical", "EMBED_OpenData_clinical_reduced", "combined_anon")
 _PARTS = {
@@ -69,26 +73,37 @@ def _with_images(
 ) -> Cohort:
     required = ["acc_anon", _PATH, _KIND, _SIDE, _VIEW]
     names = [*required, "empi_anon", "spot_mag", *_BOXES, *_DEVICE.values()]
+    release_heap()
     table = read_table(path, names, conventions, others=False)
     table.require(required)
-    given, exams = _listed_files(table, cohort.exams), cohort.exams
+    paths = _take_paths(table)
+    release_heap()
+    exams = cohort.exams
+    at = _find_exams(table, exams)
+    given = _listed_files(table, exams, at).assign(path=paths)
     strays = given.index[given["exam_id"].isna()]
     lost = matching.unmatched(
-        path.name, table.text("acc_anon")[strays], "an image names no known exam"
+        path.name,
+        table.where(given["exam_id"].isna()).text("acc_anon"),
+        "an image names no known exam",
     )
     drawn = _boxes(table)
     devices = {ours: table.category(theirs) for ours, theirs in _DEVICE.items() if theirs in table}
-    devices = collapse(given[["exam_id"]].assign(**devices).drop(strays), ["exam_id"])
+    devices = collapse(pd.DataFrame({"exam": at, **devices}), ["exam"]).set_index("exam")
     del table
+    release_heap()
 
     stated = given.pop("reason")
     files = describe(cohort.root, given, workers).drop(columns=EXAM_COLUMNS)
-    files["reason"], files["patient_id"] = stated.fillna(files["reason"]), given["patient_id"]
+    files["reason"], files["patient_id"] = (
+        files["reason"].mask(stated.notna(), stated),
+        given["patient_id"],
+    )
     images = choose(files)
     drawn = boxes.box_findings(images, drawn[~drawn.index.isin(strays)])
-    exams = exams.fillna(exams[["exam_id"]].join(devices.set_index("exam_id"), on="exam_id"))
+    exams = exams.assign(**devices.reindex(exams.index))
     tables = {
-        "images": images.reset_index(drop=True),
+        "images": images.set_axis(range(len(images))),
         "exams": exams.assign(tiled=tiled(images, exams["exam_id"])),
         "findings": pd.concat([cohort.tables["findings"], drawn], ignore_index=True),
         "unmatched": pd.concat([cohort.tables["unmatched"], lost], ignore_index=True),
@@ -96,38 +111,52 @@ def _with_images(
     return replace(cohort, tables=cohort.tables | tables)
 
 
-def _listed_files(table: Table, exams: pd.DataFrame) -> pd.DataFrame:
-    """Joined to the exams by id, never by date: the two tables' dates differ."""
-    ids = {"accession": "acc_anon", "patient_id": "empi_anon"}
-    ids = pd.DataFrame(
-        {ours: table.identifier(theirs) for ours, theirs in ids.items() if theirs in table}
-    )
-    at, _ = matching.find_exams(Table(ids, table.name), exams)
+def _find_exams(table: Table, exams: pd.DataFrame) -> pd.Series:
+    """By id, never by date: the two tables' dates differ."""
+    names = {"accession": "acc_anon", "patient_id": "empi_anon"}
+    ids = {ours: table.identifier(theirs) for ours, theirs in names.items() if theirs in table}
+    return matching.find_exams(Table(pd.DataFrame(ids), table.name), exams)[0]
+
+
+def _listed_files(table: Table, exams: pd.DataFrame, at: pd.Series) -> pd.DataFrame:
     given = exams[["patient_id", "exam_id"]].reindex(at).set_axis(at.index)
-    given["path"] = _paths(table)
-    given["side"] = table.code(_SIDE, SIDE_SPELLINGS | {"B": ()}).replace("B", pd.NA)
-    given["view"] = table.text(_VIEW).str.upper()
-    kind = table.text(_KIND).str.lower()
-    given["kind"] = kind.replace(_KINDS).where(kind.isin(_KINDS), "other")
+    given["side"] = _side(table, _SIDE)
+    given["view"] = _view(table, _VIEW)
+    given["kind"] = _kind(table, _KIND)
     # Ordinary views may be blank rather than 0.
-    is_spot = table.text("spot_mag") == "1" if "spot_mag" in table else False
-    reason = pd.Series(index=given.index, dtype="string")
-    for problem, holds in (
-        ("study is not in the clinical tables", at < 0),
-        ("screen save", kind.str.startswith("roi_ss")),
-        ("not a screening image", given["kind"] == "other"),
-        ("spot compression or magnification view", is_spot),
-    ):
-        reason = reason.mask(reason.isna() & pd.Series(holds, given.index).fillna(False), problem)
-    return given.assign(reason=reason)
+    is_spot = table.flag("spot_mag").fillna(False).to_numpy(bool) if "spot_mag" in table else False
+    problems = {
+        NOT_IN_TABLES: at < 0,
+        "screen save or other image": given["kind"].isin(["other"]),
+        "spot compression or magnification view": is_spot,
+    }
+    return given.assign(reason=first_text(problems, given.index))
 
 
-def _paths(table: Table) -> pd.Series:
-    """Each path from its cohort's folder on, whatever its root was at Emory."""
-    cells, step = table.cells(_PATH).astype("string"), 200_000
-    table.refuse(cells.fillna("") == "", _PATH, "Every image needs its file.")
-    parts = (cells.iloc[at : at + step].str.strip() for at in range(0, len(cells), step))
-    return pd.concat(_rerooted(part) for part in parts)
+@per_value
+def _side(table: Table, column: str) -> pd.Series:
+    return table.code(column, SIDE_OR_BOTH_SPELLINGS).replace(BOTH, pd.NA)
+
+
+@per_value
+def _view(table: Table, column: str) -> pd.Series:
+    return table.text(column).str.upper()
+
+
+@per_value
+def _kind(table: Table, column: str) -> pd.Series:
+    return table.text(column).str.lower().map(_KINDS).astype("string").fillna("other")
+
+
+def _take_paths(table: Table) -> pd.Series:
+    """From each cohort's folder on. They fill gigabytes, so each part is let go in turn."""
+    table.refuse(
+        table.cells(_PATH).astype("string").fillna("") == "", _PATH, "Every image needs its file."
+    )
+    cells, step = table.frame.pop(table.cells(_PATH).name).astype("string"), 100_000
+    parts = deque(cells.iloc[at : at + step] for at in range(0, len(cells), step))
+    del cells
+    return pd.concat([_rerooted(parts.popleft().str.strip()) for _ in range(len(parts))])
 
 
 def _rerooted(paths: pd.Series) -> pd.Series:
@@ -141,9 +170,10 @@ def _rerooted(paths: pd.Series) -> pd.Series:
 def _boxes(table: Table) -> pd.DataFrame:
     """EMBED writes ymin, xmin, ymax, xmax."""
     column = next((name for name in _BOXES if name in table), None)
-    text = table.text(column) if column else pd.Series(dtype="string")
-    text = text[text.str.contains(r"\d").fillna(False)]
+    text = pd.Series(dtype="string")
     if column:
+        table = table.where(table.cells(column).astype("string").str.len().fillna(0) > 2)
+        text = table.text(column)
         table.refuse(
             ~boxes.is_box_list(text), column, "Write each box as (ymin, xmin, ymax, xmax)."
         )

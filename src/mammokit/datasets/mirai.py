@@ -10,6 +10,7 @@ from mammokit.cohort.assembly import from_manifest
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.manifest import parse_manifest
 from mammokit.cohort.schema import conform
+from mammokit.core.choices import first_text
 from mammokit.core.columns import Table
 from mammokit.core.conventions import Conventions
 from mammokit.core.hashing import short_hashes
@@ -54,9 +55,11 @@ def _labels(exams: pd.DataFrame, years: pd.DataFrame) -> pd.DataFrame:
     to_cancer, followed = (years[name] for name in _YEARS)
     event = to_cancer < _NO_CANCER
     time = (to_cancer + 0.5).where(event, followed)
-    reason = pd.Series(index=exams.index, dtype="string")
-    reason = reason.mask(~(time >= 0) | to_cancer.isna(), "no follow-up in the table")
-    reason = reason.mask(to_cancer < 0, "earlier breast cancer")
+    problems = {
+        "earlier breast cancer": to_cancer < 0,
+        "no follow-up in the table": ~(time >= 0),
+    }
+    reason = first_text(problems, exams.index)
     known = reason.isna()
     labels = exams[["patient_id", "exam_id"]].assign(
         cancer=(to_cancer == 0).astype("Int64").where(known & (event | (followed >= 1))),

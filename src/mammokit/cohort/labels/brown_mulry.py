@@ -58,7 +58,7 @@ def judge(history: History, settings: LabelSettings) -> Verdict:
     cleared = np.append(exams["cleared"], False)[follow_up]
 
     rules = [
-        *(Rule(holds, EXCLUDED, reason) for holds, reason in verdict.unlabelled(exams)),
+        *(Rule(holds, EXCLUDED, reason) for reason, holds in verdict.unlabelled(exams).items()),
         Rule(exams["grade"] < 0, EXCLUDED, verdict.NO_ASSESSMENT),
         Rule(rated("3456"), EXCLUDED, "BI-RADS 3 to 6 at screening"),
         Rule(

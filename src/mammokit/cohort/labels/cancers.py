@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from mammokit.cohort.labels.timeline import BOTH, LEFT, NEVER, RIGHT, UNKNOWN
-from mammokit.core.vocabulary import CANCERS, SEVERAL
+from mammokit.cohort.schema import listed
+from mammokit.core.vocabulary import CANCERS
 
 # Registries round dates to the month, which can put a diagnosis before the screen that found it.
 _REGISTRY_SLACK_DAYS = 31
@@ -60,15 +61,4 @@ def worst(records: pd.DataFrame, key: str) -> pd.DataFrame:
     """For each `key`, the worst severity and the subtypes that have it."""
     groups = records.groupby(key)["severity"]
     kept = records[records["severity"] == groups.transform("min")]
-    return groups.min().to_frame().assign(subtype=listed(kept["subtype"], kept[key]))
-
-
-def listed(values: pd.Series, keys: pd.Series) -> pd.Series:
-    """Each key's distinct values in one text, in alphabetical order."""
-    pairs = pd.DataFrame({"key": keys, "value": values}).dropna().drop_duplicates()
-    found: dict[int, set[str]] = {}
-    for key, value in zip(pairs["key"].tolist(), pairs["value"].tolist(), strict=True):
-        found.setdefault(key, set()).update(value.split(SEVERAL))
-    return pd.Series(
-        {key: SEVERAL.join(sorted(each)) for key, each in found.items()}, dtype="string"
-    )
+    return groups.min().to_frame().assign(subtype=listed(kept.set_index(key)["subtype"]))

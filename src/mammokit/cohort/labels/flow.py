@@ -9,10 +9,8 @@ from mammokit.core.wording import count
 
 
 def describe_flow(labels: pd.DataFrame) -> str:
-    lines = [
-        f"{count(len(labels), 'exam')} of {count(labels['patient_id'].nunique(), 'woman', 'women')}."
-    ]
-    lines += describe_origin(labels)
+    women = count(labels["patient_id"].nunique(), "woman", "women")
+    lines = [f"{count(len(labels), 'exam')} of {women}.", *describe_origin(labels)]
     outcomes = labels["outcome"].value_counts()
     sections = {
         "Excluded": labels["reason"].value_counts(),

@@ -9,6 +9,7 @@ from mammokit.cohort.labels.history import History, is_graded
 from mammokit.cohort.labels.outcomes import UNRECORDED, unrecorded_cancers
 from mammokit.cohort.labels.settings import DAYS_IN_YEAR, LabelSettings
 from mammokit.cohort.labels.timeline import BREASTS, NEVER, UNKNOWN, Integers
+from mammokit.core.choices import first_text
 
 
 def time_columns(history: History, settings: LabelSettings) -> pd.DataFrame:
@@ -23,15 +24,14 @@ def time_columns(history: History, settings: LabelSettings) -> pd.DataFrame:
     latest = end if settings.follow_up == "one-rule" else np.full(len(exams), NEVER - 1)
     diagnosis, known = first(cancers), first(exams[is_graded(exams["grade"], "6")])
     had_cancer = history.women["had_cancer"].to_numpy()[woman] | (diagnosis < day) | (known <= day)
-    tests = [
-        *verdict.unlabelled(exams),
-        (exams["is_repeat"], verdict.REPEAT),
-        (had_cancer, "earlier breast cancer"),
-        (day > latest, "after the end of follow-up"),
-        ((first(unrecorded_cancers(history)) <= latest) & (diagnosis > latest), UNRECORDED),
-    ]
-    at = verdict.first_that_holds([holds for holds, _ in tests], len(exams))
-    labels = pd.DataFrame({"time_reason": verdict.texts([reason for _, reason in tests], at)})
+    reasons = verdict.unlabelled(exams) | {
+        verdict.REPEAT: exams["is_repeat"],
+        "earlier breast cancer": had_cancer,
+        "after the end of follow-up": day > latest,
+        UNRECORDED: (first(unrecorded_cancers(history)) <= latest) & (diagnosis > latest),
+    }
+    labels = pd.DataFrame({"time_reason": first_text(reasons, exams.index)})
+    eligible = labels["time_reason"].isna().to_numpy()
 
     def add(suffix: str, diagnosed: Integers, is_known: timeline.Mask) -> None:
         event = diagnosed <= latest
@@ -39,13 +39,13 @@ def time_columns(history: History, settings: LabelSettings) -> pd.DataFrame:
         years = (np.where(event, diagnosed, end) - day) / DAYS_IN_YEAR
         labels[f"time_years{suffix}"] = np.where(is_known, years, np.nan)
 
-    add("", diagnosis, at < 0)
+    add("", diagnosis, eligible)
     unplaced = first(cancers[cancers["side"] == UNKNOWN])
     for suffix, breast in BREASTS.items():
         own = first(cancers[cancers["side"] == breast])
         in_doubt = (unplaced <= latest) & (unplaced < own)
-        add(suffix, own, (at < 0) & (exams["imaged"].to_numpy() & breast > 0) & ~in_doubt)
-    labels["follow_up_end"] = timeline.dates(np.where(at < 0, end, NEVER))
+        add(suffix, own, eligible & (exams["imaged"].to_numpy() & breast > 0) & ~in_doubt)
+    labels["follow_up_end"] = timeline.dates(np.where(eligible, end, NEVER))
     return labels
 
 

@@ -51,7 +51,7 @@ def judge(history: History, settings: LabelSettings) -> Verdict:
         return timeline.any_of(size, records["at"])
 
     rules = [
-        *(Rule(holds, EXCLUDED, reason) for holds, reason in verdict.unlabelled(exams)),
+        *(Rule(holds, EXCLUDED, reason) for reason, holds in verdict.unlabelled(exams).items()),
         Rule(exams["is_repeat"], EXCLUDED, verdict.REPEAT),
         # The whole window, even if she came back early: coming back depends on the outcome.
         Rule(

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from mammokit.cohort.labels import timeline
-from mammokit.cohort.labels.cancers import listed
 from mammokit.cohort.labels.history import GRADES, History, is_graded
 from mammokit.cohort.labels.settings import LabelSettings
 from mammokit.cohort.labels.timeline import BREASTS, Integers
-from mammokit.cohort.labels.verdict import texts
+from mammokit.cohort.schema import listed
+from mammokit.core.choices import texts
 from mammokit.core.vocabulary import DESCRIPTORS, FINDING_TYPES
 
 
@@ -42,5 +42,5 @@ def reading_columns(history: History, settings: LabelSettings) -> pd.DataFrame:
         there = timeline.any_of(size, shown.loc[shown[kind].fillna(False), "exam"])
         labels[kind] = pd.Series(there, dtype="Int64").where(is_read & findings[kind].notna().any())
     for name in DESCRIPTORS:
-        labels[name] = listed(shown[name], shown["exam"])
+        labels[name] = listed(shown[name].set_axis(shown["exam"]))
     return labels

@@ -9,17 +9,17 @@ import pandas as pd
 
 from mammokit.cohort.labels import timeline
 from mammokit.cohort.labels.cancers import worst
-from mammokit.cohort.labels.timeline import BREASTS, NEVER, UNKNOWN, Integers, Mask
+from mammokit.cohort.labels.timeline import BREASTS, NEVER, UNKNOWN, Integers
+from mammokit.core.choices import Test, first_that_holds, texts
 from mammokit.core.vocabulary import OUTCOMES, PATHOLOGIES
 
 NEGATIVE, CLEARED, BENIGN, DETECTED, INTERVAL, EXCLUDED = OUTCOMES
-NOT_A_SCREEN, NO_DATE, MALE = "not a screening mammogram", "no exam date", "male patient"
 NO_ASSESSMENT, OTHER_CANCER = "no BI-RADS assessment", "a cancer other than breast cancer"
 REPEAT = "another screen of this breast on the same day"
 
 
 class Rule(NamedTuple):
-    holds: Mask | pd.Series | bool
+    holds: Test
     outcome: str
     says: str
 
@@ -33,24 +33,14 @@ class Verdict:
     cancers: pd.DataFrame  # at and side, for every cancer that counts for an exam
 
 
-def unlabelled(exams: pd.DataFrame) -> list[tuple[pd.Series, str]]:
+def unlabelled(exams: pd.DataFrame) -> dict[str, Test]:
     """The exams that get no label under any rules, by reason."""
-    return [
-        (exams["purpose"] == "", "purpose of the exam unknown"),
-        (~exams["is_screen"], NOT_A_SCREEN),
-        (exams["day"] == NEVER, NO_DATE),
-        (exams["is_male"], MALE),
-    ]
-
-
-def first_that_holds(tests: Sequence[Mask | pd.Series | bool], size: int) -> Integers:
-    """For each exam, the place of its first true test, or -1."""
-    return np.select([np.broadcast_to(test, size) for test in tests], range(len(tests)), -1)
-
-
-def texts(choices: Sequence[str | None], at: Integers) -> pd.Series:
-    """Blank at -1."""
-    return pd.Series(pd.array([*choices, None], dtype="string").take(at))
+    return {
+        "purpose of the exam unknown": exams["purpose"] == "",
+        "not a screening mammogram": ~exams["is_screen"],
+        "no exam date": exams["day"] == NEVER,
+        "male patient": exams["is_male"],
+    }
 
 
 def outcome_columns(verdict: Verdict, exams: pd.DataFrame) -> pd.DataFrame:

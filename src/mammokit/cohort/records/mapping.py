@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -21,28 +22,50 @@ KEEP = "keep"
 # What each table can hold: the name of a `Table` method that reads it, or its codes.
 Parser = str | words.Spellings
 _IDS: dict[str, Parser] = dict.fromkeys(("patient_id", "exam_id", "accession"), "identifier")
-_SIDE: dict[str, Parser] = {"side": words.SIDE_OR_BOTH_SPELLINGS}
 _WOMAN: dict[str, Parser] = {"birth_date": "date", "sex": words.SEX_SPELLINGS}
 FIELDS: dict[str, dict[str, Parser]] = {
-    "exams": _IDS
-    | _SIDE
-    | _WOMAN
-    | {"date": "date", "age": "age", "density": words.DENSITY_SPELLINGS}
-    | {"purpose": words.PURPOSE_SPELLINGS, "modality": words.MODALITY_SPELLINGS},
-    "findings": _IDS
-    | _SIDE
-    | {"finding": "text", "assessment": words.ASSESSMENT_SPELLINGS}
-    | dict.fromkeys(words.FINDING_TYPES, "flag")
-    | dict.fromkeys(words.DESCRIPTORS, "category"),
-    "procedures": _IDS
-    | _SIDE
-    | {"date": "date", "finding": "text", "codes": "text"}
-    | {"type": words.PROCEDURE_SPELLINGS, "pathology": words.PATHOLOGY_SPELLINGS}
-    | dict.fromkeys(("subtype", "invasive_subtype", "in_situ_subtype"), "category"),
-    "diagnoses": _SIDE
-    | {"patient_id": "identifier", "date": "date", "invasive": "flag", "subtype": "category"},
-    "patients": _WOMAN
-    | {"patient_id": "identifier", "death": "date", "moved_away": "date", "earlier_cancer": "flag"},
+    "exams": {
+        **_IDS,
+        "date": "date",
+        "age": "age",
+        "density": words.DENSITY_SPELLINGS,
+        "purpose": words.PURPOSE_SPELLINGS,
+        "modality": words.MODALITY_SPELLINGS,
+        "side": words.SIDE_OR_BOTH_SPELLINGS,
+        **_WOMAN,
+    },
+    "findings": {
+        **_IDS,
+        "finding": "text",
+        "side": words.SIDE_OR_BOTH_SPELLINGS,
+        "assessment": words.ASSESSMENT_SPELLINGS,
+        **dict.fromkeys(words.FINDING_TYPES, "flag"),
+        **dict.fromkeys(words.DESCRIPTORS, "category"),
+    },
+    "procedures": {
+        **_IDS,
+        "finding": "text",
+        "date": "date",
+        "side": words.SIDE_OR_BOTH_SPELLINGS,
+        "type": words.PROCEDURE_SPELLINGS,
+        "pathology": words.PATHOLOGY_SPELLINGS,
+        "codes": "text",
+        **dict.fromkeys(("subtype", "invasive_subtype", "in_situ_subtype"), "category"),
+    },
+    "diagnoses": {
+        "patient_id": "identifier",
+        "date": "date",
+        "side": words.SIDE_OR_BOTH_SPELLINGS,
+        "invasive": "flag",
+        "subtype": "category",
+    },
+    "patients": {
+        "patient_id": "identifier",
+        "death": "date",
+        "moved_away": "date",
+        "earlier_cancer": "flag",
+        **_WOMAN,
+    },
 }
 # Of each group, a table needs one.
 _REQUIRED = {
@@ -132,8 +155,6 @@ class Mapping(Conventions):
 
 
 def _check_columns(table: str, names: list[str]) -> None:
-    from difflib import get_close_matches
-
     for group in _REQUIRED[table]:
         if not set(group) & set(names):
             raise ValueError(f"{table}: `columns` needs {' or '.join(group)}")

@@ -75,13 +75,17 @@ class _Files:
         self._mapping, self._folder = mapping, folder
         self._conventions = conventions.model_dump(exclude_none=True)
         self._read: dict[tuple[Path, str | None], Table] = {}
+        self._kept: dict[object, pd.Series] = {}
         self.skipped: dict[str, int] = Counter()
 
     def rows(self, name: str) -> Iterator[Table]:
         for section in self._mapping.sections(name):
             for path in self._paths(section):
                 table = self._table(path, section)
-                kept = kept_rows(table, section)
+                choice = (path, section.sheet, str(section.only), str(section.skip))
+                if choice not in self._kept:
+                    self._kept[choice] = kept_rows(table, section)
+                kept = self._kept[choice]
                 self.skipped[path.name] = max(self.skipped[path.name], int((~kept).sum()))
                 if not kept.any():
                     raise MammokitError(f"`only` and `skip` leave no row of {path} for {name}.")

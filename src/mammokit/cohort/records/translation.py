@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import reduce
 
 import pandas as pd
 
 from mammokit.cohort.records.mapping import KEEP, Parser, Section, Source
+from mammokit.cohort.schema import listed
 from mammokit.core.columns import MISSING_MARKS, Table, per_value, without_zero_decimal
 from mammokit.core.vocabulary import SEVERAL
 
@@ -24,6 +26,7 @@ def kept_rows(table: Table, section: Section) -> pd.Series:
     return kept
 
 
+@per_value
 def _is_among(table: Table, column: str, values: Iterable[str]) -> pd.Series:
     """A value that ends in * stands for all that start so."""
     choices = [re.escape(_key(value)).replace(r"\*", ".*") for value in values]
@@ -47,30 +50,22 @@ def _read(table: Table, name: str, source: Source, parser: Parser) -> pd.Series 
     if source.value is not None:
         constant = pd.DataFrame({name: source.value}, table.frame.index, dtype="string")
         return _parse(replace(table, frame=constant), name, parser)
-    result = None
-    for column in (each for each in source.column if each in table):
-        is_plain = source == Source(column=source.column, optional=source.optional)
-        read = (
-            table if is_plain else replace(table, frame=_recode(table, column, source).to_frame())
-        )
-        if name == "pathology":
-            read.refuse(read.text(column) == "NA", column, "Say what this code means." + _REMEDY)
-        values = _parse(read, column, parser)
-        if result is None:
-            result = values
-        elif not source.several:
-            result = result.fillna(values)
-        elif values.notna().any():
-            result = (result + SEVERAL + values).fillna(result).fillna(values)
-    if result is not None and source.several:
-        return result.map(
-            {text: join(text.split(SEVERAL)) for text in result.dropna().unique()}
-        ).astype("string")
-    return result
+    columns = [column for column in source.column if column in table]
+    parts = [_read_column(table, column, name, source, parser) for column in columns]
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    if source.several:
+        return listed(pd.concat([part.dropna() for part in parts])).reindex(table.frame.index)
+    return reduce(pd.Series.fillna, [parts[0], *(part for part in parts[1:] if part.notna().any())])
 
 
-def join(values: Iterable[str]) -> str:
-    return SEVERAL.join(sorted(set(values) - {""}))
+@per_value
+def _read_column(table: Table, column: str, name: str, source: Source, parser: Parser) -> pd.Series:
+    if source != Source(column=source.column, optional=source.optional):
+        table = replace(table, frame=_recode(table, column, source).to_frame(column))
+    if name == "pathology":
+        table.refuse(table.text(column) == "NA", column, "Say what this code means." + _REMEDY)
+    return _parse(table, column, parser)
 
 
 def _parse(table: Table, column: str, parser: Parser) -> pd.Series:
@@ -83,7 +78,6 @@ def _key(code: str) -> str:
     return " ".join(code.casefold().split())
 
 
-@per_value
 def _recode(table: Table, column: str, source: Source) -> pd.Series:
     codes = {_key(theirs): ours for theirs, ours in source.codes.items()}
     otherwise = source.otherwise if codes or source.patterns else KEEP
@@ -102,7 +96,7 @@ def _recode(table: Table, column: str, source: Source) -> pd.Series:
         parts = [
             one(part.strip()) for part in (re.split("[,;]", text) if source.several else [text])
         ]
-        return None if None in parts else join(map(str, parts))
+        return None if None in parts else SEVERAL.join(sorted(set(filter(None, parts))))
 
     text = without_zero_decimal(table.text(column)).fillna("")
     recoded = pd.Series([cell(each) for each in text], text.index, dtype="string")
