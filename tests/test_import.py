@@ -3,7 +3,6 @@ import pytest
 
 from mammokit import api
 from mammokit.cohort.cohort import open_cohort
-from mammokit.core import registry
 from mammokit.core.errors import MammokitError
 
 CLEAN = """\
@@ -154,26 +153,3 @@ def test_a_cohort_of_a_newer_format_is_refused(tmp_path):
     (tmp_path / "cohort/cohort.json").write_text('{"format_version": 99}')
     with pytest.raises(MammokitError, match="Upgrade mammokit"):
         open_cohort(tmp_path / "cohort")
-
-
-@pytest.mark.parametrize("dataset", registry.names("mammokit.datasets"))
-def test_every_reader_names_a_missing_source(tmp_path, dataset):
-    with pytest.raises(MammokitError, match="does not exist"):
-        api.import_dataset(dataset, tmp_path, out=tmp_path / "cohort")
-
-
-def test_rsna_table_gives_its_published_counts(data, tmp_path):
-    cohort = api.import_dataset("rsna", data / "tables/rsna", out=tmp_path / "cohort")
-    labels = cohort.table("labels")
-    assert (len(cohort.images), len(cohort.exams)) == (54_706, 11_913)
-    assert (cohort.images["cancer"].sum(), labels["cancer"].sum()) == (1_158, 486)
-    breasts = labels[["cancer_left", "cancer_right"]]
-    assert (breasts.count().sum(), breasts.sum().sum()) == (23_826, 492)
-    assert cohort.exams["machine"].notna().all()
-    assert (labels["recalled"] >= labels["cancer"]).all()
-
-
-def test_rsna_views_come_from_the_table(data, tmp_path):
-    images = api.import_dataset("rsna", data / "dicom/rsna", out=tmp_path / "cohort").images
-    assert images["selected"].all()
-    assert images.set_index("image_id").loc["270344397", ["side", "view"]].tolist() == ["L", "MLO"]

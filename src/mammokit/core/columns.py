@@ -27,6 +27,10 @@ def plain(text: str) -> str:
     return re.sub(r"[\s_\-\ufeff]+", "", text.casefold())
 
 
+def codes_by_spelling(spellings: Spellings) -> dict[str, str]:
+    return {plain(word): code for code, words in spellings.items() for word in (code, *words)}
+
+
 def is_private(column: str) -> bool:
     return re.search(PRIVATE_COLUMN, plain(column)) is not None
 
@@ -153,7 +157,7 @@ class Table:
 
     @per_value
     def code(self, column: str, spellings: Spellings, remedy: str = "") -> pd.Series:
-        codes = {plain(word): code for code, words in spellings.items() for word in (code, *words)}
+        codes = codes_by_spelling(spellings)
         text = without_zero_decimal(self.text(column))
         # A minus sign is no separator: -1 is not 1.
         known = {word: codes.get(plain(word)) for word in text.dropna() if word[0] != "-"}

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import deque
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from pyarrow import csv as arrow_csv
 
 from mammokit.core.errors import MammokitError
 
+Rows = list[list[str]]
 HEADER_SEARCH_ROWS = 50
 # Other single-byte encodings cannot be told from Windows-1252, so they must be named.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "cp1252"]
@@ -22,9 +24,9 @@ _CODED = pa.dictionary(pa.int32(), pa.string())
 
 
 class DelimitedFile:
-    def __init__(self, path: Path, encoding: str | None) -> None:
+    def __init__(self, path: Path, encoding: str | None, fit: Callable[[Rows], Any]) -> None:
+        """The separator is the one under which the first rows `fit` the expected header best."""
         from charset_normalizer import from_bytes
-        from clevercsv import Sniffer
 
         self._path = path
         self._lines, sample = _survey(path)
@@ -35,13 +37,9 @@ class DelimitedFile:
                 start = "".join(islice(file, HEADER_SEARCH_ROWS)).removeprefix("\ufeff")
         except UnicodeError:
             raise self._undecodable() from None
-        dialect = Sniffer().sniff(start[:20_000], delimiters=",;\t|") if start.strip() else None
-        self._delimiter = (dialect and dialect.delimiter) or ","
-        self.top = list(csv.reader(io.StringIO(start), **self._dialect))
-
-    @property
-    def _dialect(self) -> dict[str, Any]:
-        return {"delimiter": self._delimiter, "skipinitialspace": True}
+        tops = {mark: list(_rows(io.StringIO(start), mark)) for mark in ",;\t|"}
+        self._delimiter = max(tops, key=lambda mark: fit(tops[mark]))
+        self.top = tops[self._delimiter]
 
     def read(self, header_at: int, places: list[int]) -> pd.DataFrame:
         """These columns of the rows below the header, numbered as in a spreadsheet."""
@@ -94,7 +92,7 @@ class DelimitedFile:
         return _CODED if 2 * len(set(cells)) <= len(cells) else pa.large_string()
 
     def _fit(self, number: int, text: str, width: int) -> list[str]:
-        row = next(csv.reader([text], **self._dialect))
+        row = next(_rows([text], self._delimiter))
         if any(row[width:]):
             raise MammokitError(
                 f"{self._path}, row {number} has {len(row)} values under {width} column "
@@ -104,7 +102,7 @@ class DelimitedFile:
 
     def _check_quotes(self) -> None:
         with self._path.open(encoding=self._encoding, newline="") as file:
-            reader = csv.reader(file, strict=True, **self._dialect)
+            reader = _rows(file, self._delimiter, strict=True)
             try:
                 deque(reader, maxlen=0)
             except csv.Error as error:
@@ -119,6 +117,10 @@ class DelimitedFile:
             f"{self._path} is not text in {self._encoding}. Save it as CSV UTF-8, "
             "or name its encoding, as in --encoding cp1250."
         )
+
+
+def _rows(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def rewrite(body: pd.DataFrame, start: str, pattern: str, replacement: str) -> None:

@@ -103,7 +103,7 @@ def _workbook_text(value: object) -> str:
 def _read_text(
     path: Path, names: set[str], others: bool, encoding: str | None
 ) -> tuple[list[str], pd.DataFrame]:
-    file = DelimitedFile(path, encoding)
+    file = DelimitedFile(path, encoding, lambda top: _find_header(top, names)[0])
     at = _find_header(file.top, names)[1]
     header = file.top[at] if file.top else []
     places = [n for n, name in enumerate(header) if others or plain(name) in names]

@@ -1,4 +1,4 @@
-# EMBED's clinical tables in both layouts. Where a column has two names, the second layout's is first.
+# EMBED's clinical tables. Where the two layouts name a column differently, both names are given.
 data_end: unknown  # Each woman's dates are shifted.
 
 exams:
@@ -7,15 +7,17 @@ exams:
   columns:
     patient_id: empi_anon
     accession: acc_anon
-    date: [studydate_anon, study_date_anon]
+    date: {column: [studydate_anon, study_date_anon], optional: some}
     purpose:
       column: [mg_exam_type, desc]
       patterns: {diag: diagnostic, screen: screening}
       otherwise: other
+      optional: some
     modality:
       column: [modality_desc, desc]
       patterns: {'^MG\b': mammography, '(?-i:\b(AB)?US\b)': ultrasound, '(?-i:\bMRI?\b)': mri}
       otherwise: mammography
+      optional: true
     side:
       column: desc
       patterns: {bilat: B, left.*right|right.*left: B, left: L, right: R}
@@ -118,12 +120,8 @@ procedures:
     side: {column: bside, optional: true}  # Blank is unknown.
     type: {column: type, codes: {B: biopsy, S: surgery}, otherwise: "", optional: true}
     pathology:
-      # A few malignant codes belong to no severity group.
-      column: [path_severity, path1, path2, path3, path4, path5, path6, path7, path8, path9, path10]
-      codes:
-        {0: invasive, 1: in_situ, 2: high_risk, 3: borderline, 4: benign, 5: other, 6: other,
-         CI: malignant, IC: malignant, SC: malignant, GRC: malignant}
-      patterns: {"[a-z]": ""}
+      column: path_severity
+      codes: {0: invasive, 1: in_situ, 2: high_risk, 3: borderline, 4: benign, 5: other, 6: other}
     codes:
       column: &codes [path1, path2, path3, path4, path5, path6, path7, path8, path9, path10]
       <<: *listed
@@ -148,4 +146,8 @@ procedures:
         {DC: DCIS, DS: DCIS, DCL: low-grade DCIS, DCH: high-grade DCIS, DCC: comedo DCIS,
          DMP: micropapillary DCIS, MDC: multifocal DCIS, PC: papillary in situ,
          ICP: papillary in situ, PD: Paget}
+      <<: *listed
+    malignant_subtype:  # These belong to no severity group.
+      column: *codes
+      codes: {CI: CI, IC: IC, SC: SC, GRC: GRC}
       <<: *listed

@@ -52,10 +52,15 @@ def add_women(exams: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd
             known = exams["patient_id"].map(women[name])
             exams[name] = exams[name].fillna(known) if name in exams else known
     if "birth_date" in exams:
-        years = (exams["date"] - exams.pop("birth_date")).dt.days / 365.25
-        # A two-digit year of birth can be read a century late.
-        exams["age"] = exams["age"].fillna(
-            np.floor((years + 0.002) % 100).where(years < 0, np.floor(years + 0.002))
-        )
+        exams["age"] = exams["age"].fillna(_age(exams.pop("birth_date"), exams["date"]))
     usual = [name for name in FIELDS["exams"] if name in exams]
     return conform("exams", exams[usual + sorted(exams.columns.difference(usual))]), patients
+
+
+def _age(born: pd.Series, day: pd.Series) -> pd.Series:
+    def digits(dates: pd.Series) -> pd.Series:
+        return 10_000 * dates.dt.year + 100 * dates.dt.month + dates.dt.day
+
+    years = (digits(day) - digits(born)) // 10_000
+    years = years.mask(years < 0, years + 100)  # A two-digit year was read a century late.
+    return years.where(born.dt.year > 1900)  # Systems write 1900 for unknown.

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Field, model_validator
 
 from mammokit.core import vocabulary as words
-from mammokit.core.columns import is_private
+from mammokit.core.columns import codes_by_spelling, is_private, plain
 from mammokit.core.conventions import Conventions
 from mammokit.core.settings import Settings, read_yaml
 
@@ -50,7 +50,7 @@ FIELDS: dict[str, dict[str, Parser]] = {
         "type": words.PROCEDURE_SPELLINGS,
         "pathology": words.PATHOLOGY_SPELLINGS,
         "codes": "text",
-        **dict.fromkeys(("subtype", "invasive_subtype", "in_situ_subtype"), "category"),
+        **dict.fromkeys(("subtype", *(f"{kind}_subtype" for kind in words.CANCERS)), "category"),
     },
     "diagnoses": {
         "patient_id": "identifier",
@@ -88,7 +88,7 @@ class Source(Settings):
     otherwise: str | None = None  # for any other value; `keep` takes it as it is
     blank: str | None = None  # what an empty cell means
     several: bool = False  # every column counts, and so does each code between commas
-    optional: bool = False  # the file need not have it
+    optional: Literal["some"] | bool = False  # the file may lack all of the columns, or some
 
     @model_validator(mode="before")
     @classmethod
@@ -122,9 +122,18 @@ class Section(Conventions):
         return [*mapped, *self.only, *self.skip]
 
 
+def _end(text: Any) -> Any:
+    if isinstance(text, str) and not re.fullmatch(r"unknown|\d{4}-\d\d-\d\d", text):
+        raise ValueError("write a date as YYYY-MM-DD, or unknown")
+    return text
+
+
+End = Annotated[date | Literal["unknown"] | None, BeforeValidator(_end)]
+
+
 class Mapping(Conventions):
-    data_end: date | Literal["unknown"] | None = None
-    registry_complete: date | Literal["unknown"] | None = None
+    data_end: End = None
+    registry_complete: End = None
     exams: Annotated[OneOrMore[Section], Field(min_length=1)]
     findings: OneOrMore[Section] = ()
     procedures: OneOrMore[Section] = ()
@@ -139,6 +148,7 @@ class Mapping(Conventions):
         for table in FIELDS:
             for section in self.sections(table):
                 _check_columns(table, list(section.columns))
+                _check_codes(table, section)
         if self.data_end is None:
             raise ValueError(
                 "add `data_end: YYYY-MM-DD`, the last day that the tables are complete for. "
@@ -167,6 +177,18 @@ def _check_columns(table: str, names: list[str]) -> None:
         known = {*FIELDS["exams"], *FIELDS["patients"], "assessment", "tiled"} - {"side"}
         if close := get_close_matches(name.casefold(), known, 1, 0.85):
             raise ValueError(f"{table}: `{name}` is too like `{close[0]}` to name a subgroup")
+
+
+def _check_codes(table: str, section: Section) -> None:
+    for name, source in section.columns.items():
+        parser = FIELDS[table].get(name)
+        spellings = words.FLAG_SPELLINGS if parser == "flag" else parser
+        if not isinstance(spellings, dict):
+            continue
+        ours = [*source.codes.values(), *source.patterns.values(), source.blank, source.value]
+        for code in filter(None, [*ours, source.otherwise != KEEP and source.otherwise]):
+            if plain(code) not in codes_by_spelling(spellings):
+                raise ValueError(f"{table}: {name} cannot be {code!r}. Use {', '.join(spellings)}")
 
 
 def read_mapping(path: Path) -> Mapping:

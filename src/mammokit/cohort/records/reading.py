@@ -19,7 +19,7 @@ from mammokit.core.columns import Table
 from mammokit.core.conventions import Conventions
 from mammokit.core.errors import MammokitError
 from mammokit.core.tables import read_table
-from mammokit.core.vocabulary import BOTH, FINDING_TYPES
+from mammokit.core.vocabulary import BOTH, CANCERS, FINDING_TYPES
 from mammokit.core.wording import count
 
 _NO_WOMAN = "names a woman with no exam"
@@ -154,15 +154,13 @@ def _findings(rows: Table, exams: pd.DataFrame) -> _Attached:
 def _procedures(rows: Table, exams: pd.DataFrame) -> _Attached:
     frame = rows.frame.reindex(columns=rows.frame.columns.union(["date", "subtype"], sort=False))
     frame = frame.astype({"date": "datetime64[ns]", "subtype": "string"})
-    for kind in ("invasive", "in_situ"):
-        if (subtype := frame.get(f"{kind}_subtype")) is not None:
-            frame["pathology"] = frame["pathology"].mask(
-                frame["pathology"].isna() & subtype.notna(), kind
-            )
-            frame["subtype"] = frame["subtype"].fillna(
-                subtype[(frame["pathology"] == kind).fillna(False)]
-            )
-    frame = frame.drop(columns=["invasive_subtype", "in_situ_subtype"], errors="ignore")
+    # One operation can find cancers of several kinds. The worst one's subtype counts.
+    for kind in CANCERS:
+        if f"{kind}_subtype" in frame:
+            subtype = frame.pop(f"{kind}_subtype")
+            pathology = frame["pathology"].mask(frame["pathology"].isna() & subtype.notna(), kind)
+            frame["subtype"] = frame["subtype"].fillna(subtype[pathology.isin([kind])])
+            frame["pathology"] = pathology
     rows = replace(rows, frame=frame).where(frame["pathology"].notna() | frame["date"].notna())
     if not rows.frame.columns.isin(["accession", "exam_id"]).any():
         rows.refuse(rows.frame["date"].isna(), "date", "A procedure needs its date.")

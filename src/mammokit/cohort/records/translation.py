@@ -38,7 +38,9 @@ def translate(table: Table, section: Section, fields: dict[str, Parser]) -> pd.D
     """Indexed by the file's row numbers. An optional column that the file lacks is left out."""
     columns = {}
     for name, source in section.columns.items():
-        if not source.optional and source.column and not any(c in table for c in source.column):
+        if not source.optional:
+            table.require(source.column)
+        elif source.optional == "some" and not any(column in table for column in source.column):
             table.require([" or ".join(source.column)])
         values = _read(table, name, source, fields.get(name, "category"))
         if values is not None:
