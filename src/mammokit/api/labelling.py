@@ -38,7 +38,7 @@ def explain_label(
     from mammokit.cohort.labels.explanation import explain
 
     opened = _without_images(cohort)
-    if rules or round_months or settings or not opened.is_current("labels"):
+    if rules or round_months is not None or settings or not opened.is_current("labels"):
         opened = _labelled(opened, rules, round_months, settings)
     return explain(opened, str(exam))
 
@@ -55,7 +55,5 @@ def _labelled(
     from mammokit.cohort.labels.labelling import label_cohort
     from mammokit.cohort.labels.settings import LabelSettings
 
-    named = LabelSettings.parse(
-        {"rules": rules or "default", "round_months": round_months}, "label"
-    )
-    return label_cohort(cohort, named.override(settings or {}))
+    named = {"rules": rules or "default", "round_months": round_months}
+    return label_cohort(cohort, LabelSettings.parse(named, "label").override(settings or {}))

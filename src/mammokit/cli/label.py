@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -29,12 +29,8 @@ def command(
     from mammokit.core.settings import parse_assignments
 
     settings = parse_assignments(assignments or []) | ({"data_end": data_end} if data_end else {})
+    options: dict[str, Any] = {"rules": rules, "round_months": round_months, "settings": settings}
     if explain is None:
-        labels = api.label(cohort, rules=rules, round_months=round_months, settings=settings)
-        print(describe_flow(labels))
+        print(describe_flow(api.label(cohort, **options)))
     else:
-        print(
-            api.explain_label(
-                cohort, explain, rules=rules, round_months=round_months, settings=settings
-            )
-        )
+        print(api.explain_label(cohort, explain, **options))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mammokit.cohort.labels import timeline, verdict
+from mammokit.cohort.labels.cancers import is_malignant
 from mammokit.cohort.labels.history import NO_PATHOLOGY, History, is_graded
 from mammokit.cohort.labels.settings import LabelSettings
 from mammokit.cohort.labels.timeline import BOTH, LEFT, RIGHT, Integers, Mask, Timeline
@@ -17,7 +18,7 @@ from mammokit.cohort.labels.verdict import (
     Rule,
     Verdict,
 )
-from mammokit.core.vocabulary import CANCERS, PATHOLOGIES
+from mammokit.core.vocabulary import PATHOLOGIES
 
 _OTHER = PATHOLOGIES.index("other")
 
@@ -49,38 +50,30 @@ def judge(history: History, settings: LabelSettings) -> Verdict:
     evidence = pd.concat([results.assign(at=results["exam"]), followed], ignore_index=True)
     severity = timeline.least(size, evidence["at"], evidence["severity"], NO_PATHOLOGY)
     side = exams["side"].to_numpy()[followed["at"]]
-    missed = followed[
-        (followed["severity"] < len(CANCERS)) & ((side == BOTH) | (followed["side"] & side > 0))
-    ]
-    found = evidence[(evidence["severity"] < len(CANCERS)) & recalled[evidence["at"]]]
+    is_same_side = (side == BOTH) | (followed["side"] & side > 0)
+    missed = followed[is_malignant(followed) & is_same_side & ~recalled[followed["at"]]]
+    found = evidence[is_malignant(evidence) & recalled[evidence["at"]]]
     any_exam = Timeline(exams[listed & (exams["is_screen"] | is_diagnostic | is_ultrasound)])
     seen_later = any_exam.has(exams["woman"], day + settings.window + 1, day + settings.confirm)
-    cleared = np.append(exams["cleared"], False)[follow_up]
+    cleared = recalled & np.append(exams["cleared"], False)[follow_up]
+
+    def has(records: pd.DataFrame) -> Mask:
+        return timeline.any_of(size, records["at"])
 
     rules = [
         *(Rule(holds, EXCLUDED, reason) for reason, holds in verdict.unlabelled(exams).items()),
         Rule(exams["grade"] < 0, EXCLUDED, verdict.NO_ASSESSMENT),
         Rule(rated("3456"), EXCLUDED, "BI-RADS 3 to 6 at screening"),
-        Rule(
-            recalled & (severity < len(CANCERS)),
-            DETECTED,
-            "recalled, with cancer on its own rows or its first follow-up's",
-        ),
+        Rule(has(found), DETECTED, "recalled, with cancer on its rows or its first follow-up's"),
         Rule(recalled & (severity < _OTHER), BENIGN, "recalled, with a benign biopsy"),
         Rule(recalled & (severity == _OTHER), EXCLUDED, verdict.OTHER_CANCER),
-        Rule(
-            recalled & cleared, CLEARED, "recalled, and the first follow-up was BI-RADS 1, 2 or 3"
-        ),
-        Rule(recalled, EXCLUDED, "recalled, with no conclusive work-up"),
-        Rule(
-            timeline.any_of(size, missed["at"]),
-            INTERVAL,
-            "negative, with cancer on the first follow-up",
-        ),
-        Rule(seen_later, NEGATIVE, "not recalled, and confirmed by a later exam"),
-        Rule(True, EXCLUDED, "negative screen with no follow-up"),
+        Rule(cleared, CLEARED, "recalled, and the first follow-up was BI-RADS 1, 2 or 3"),
+        Rule(recalled, EXCLUDED, verdict.UNRESOLVED),
+        Rule(has(missed), INTERVAL, "negative, with cancer on the first follow-up"),
+        Rule(seen_later, NEGATIVE, verdict.CONFIRMED),
+        Rule(True, EXCLUDED, verdict.UNCONFIRMED),
     ]
-    cancers = pd.concat([found, missed[~recalled[missed["at"]]]])
+    cancers = pd.concat([found, missed])
     return Verdict(rules, end, {DETECTED: found, INTERVAL: missed, BENIGN: evidence}, cancers)
 
 

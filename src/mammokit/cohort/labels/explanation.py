@@ -1,5 +1,8 @@
 """The records and the rule behind one exam's label."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import pandas as pd
 
 from mammokit.cohort.cohort import Cohort
@@ -9,99 +12,130 @@ from mammokit.core.errors import MammokitError
 from mammokit.core.vocabulary import DESCRIPTORS
 
 _SIDES = {"L": "left", "R": "right", "B": "both sides"}
+_INVASIVENESS = {True: "invasive", False: "in situ"}
 
 
-def explain(cohort: Cohort, exam: str) -> str:
-    """`exam` is an exam id or an accession number."""
-    exams = cohort.exams
-    found = exams[exams["exam_id"] == exam]
-    found = found if len(found) else exams[(exams["accession"] == exam).fillna(False)]
-    if len(found) != 1:
-        choices = f" Choose from: {', '.join(found['exam_id'][:10])}." if len(found) else ""
-        raise MammokitError(f"No single exam of {cohort.name} has the id {exam!r}.{choices}")
-    row, labels = found.iloc[0], cohort.table("labels")
-    label = labels[labels["exam_id"] == row["exam_id"]].iloc[0]
-    lines = [f"Exam {row['exam_id']} of woman {row['patient_id']}", *_verdict(label), ""]
-    lines += [*describe_origin(labels), ""]
-    lines.append("Her records, with days from this exam. * marks those in its window.")
-    for date, text in _records(cohort.of_women([row["patient_id"]])):
-        inside = row["date"] <= date <= label.get("window_end", pd.NaT)
-        offset = (date - row["date"]).days
-        when = "no date" if pd.isna(date) else f"{date:%Y-%m-%d}"
-        lines.append(
-            f"{'*' if inside else ' '} {when:<10} {'' if pd.isna(offset) else offset:>6}  {text}"
-        )
+class _Record(NamedTuple):
+    date: pd.Timestamp
+    text: str
+
+
+def explain(cohort: Cohort, exam_id: str) -> str:
+    """An accession number will do for `exam_id`."""
+    exam, labels = _find_exam(cohort, exam_id), cohort.table("labels")
+    label = labels[labels["exam_id"] == exam["exam_id"]].iloc[0].dropna()
+    her = cohort.of_women([exam["patient_id"]])
+    records = [*_exams(her), *_procedures(her), *_diagnoses(her), *_life(her)]
+    records.sort(key=lambda record: pd.Timestamp.max if pd.isna(record.date) else record.date)
+    lines = [
+        f"Exam {exam['exam_id']} of woman {exam['patient_id']}",
+        *_outcome(label),
+        *_times(label),
+        "",
+        *describe_origin(labels),
+        "",
+        "Her records, with days from this exam. * marks those in its window.",
+        *(_line(record, exam["date"], label.get("window_end", pd.NaT)) for record in records),
+    ]
     return "\n".join(lines)
 
 
-def _words(*parts: object) -> str:
-    return ", ".join(part for part in parts if isinstance(part, str) and part)
-
-
-def _day(prefix: str, date: pd.Timestamp | None) -> str:
-    return "" if pd.isna(date) else f"{prefix} {date:%Y-%m-%d}"
-
-
-def _verdict(label: pd.Series) -> list[str]:
-    flag = "" if pd.isna(label["cancer"]) else f"cancer = {label['cancer']}"
-    outcome = _words(label["outcome"], label.get("pathology"), label.get("subtype")) or flag
-    lines = [f"Outcome: {outcome or 'unknown'}"]
-    if rule := _words(
-        label.get("rule", label["reason"]),
-    ):
-        lines.append(f"Rule: {rule}")
-    lines += filter(None, [_day("Its window ends on", label.get("window_end"))])
-    if pd.isna(label["event"]):
-        return [*lines, f"Time to cancer: {_words('none', label['time_reason'])}"]
-    for suffix, whose in {
-        "": "Time to cancer",
-        **{s: f"  {_SIDES[b]} breast" for s, b in BREASTS.items()},
-    }.items():
-        event, years = label[f"event{suffix}"], label[f"time_years{suffix}"]
-        said = (
-            "unknown"
-            if pd.isna(event)
-            else f"{'cancer' if event else 'censored'} at {years:.2f} years"
+def _find_exam(cohort: Cohort, exam_id: str) -> pd.Series:
+    exams = cohort.exams
+    found = exams[exams["exam_id"] == exam_id]
+    if found.empty:
+        found = exams[exams["accession"].isin([exam_id])]
+    if found.empty:
+        raise MammokitError(f"No exam of {cohort.name} has the id {exam_id!r}.")
+    if len(found) > 1:
+        choices = ", ".join(found["exam_id"][:10])
+        raise MammokitError(
+            f"Several exams have the accession {exam_id!r}. Choose from: {choices}."
         )
-        lines.append(f"{whose}: {said}")
-    return [*lines, *filter(None, [_day("Follow-up ends on", label.get("follow_up_end"))])]
+    return found.iloc[0]
 
 
-def _records(woman: Cohort) -> list[tuple[pd.Timestamp, str]]:
-    findings, procedures, diagnoses = (
-        conform(name, woman.tables.get(name)) for name in ("findings", "procedures", "diagnoses")
-    )
-    records = []
-    for _, exam in woman.exams.iterrows():
-        own = findings[(findings["exam_id"] == exam["exam_id"]) & findings["assessment"].notna()]
-        read = "; ".join(
-            _words(
-                f"{_SIDES.get(each['side'], 'both sides')} BI-RADS {each['assessment']}",
-                *each[list(DESCRIPTORS)],
-            )
-            for _, each in own.iterrows()
+def _outcome(label: pd.Series) -> Iterator[str]:
+    flag = f"cancer = {label['cancer']}" if "cancer" in label else "unknown"
+    outcome = _words(label.get("outcome", flag), label.get("pathology"), label.get("subtype"))
+    yield f"Outcome: {outcome}"
+    if rule := label.get("rule", label.get("reason")):
+        yield f"Rule: {rule}"
+    if "window_end" in label:
+        yield f"Its window ends on {label['window_end']:%Y-%m-%d}"
+
+
+def _times(label: pd.Series) -> Iterator[str]:
+    def time(suffix: str) -> str:
+        if f"event{suffix}" not in label:
+            return "unknown"
+        ending = "cancer" if label[f"event{suffix}"] else "censored"
+        return f"{ending} at {label[f'time_years{suffix}']:.2f} years"
+
+    if "event" not in label:
+        yield f"Time to cancer: {_words('none', label.get('time_reason'))}"
+        return
+    yield f"Time to cancer: {time('')}"
+    for suffix, side in BREASTS.items():
+        yield f"  {_SIDES[side]} breast: {time(suffix)}"
+    if "follow_up_end" in label:
+        yield f"Follow-up ends on {label['follow_up_end']:%Y-%m-%d}"
+
+
+def _line(record: _Record, start: pd.Timestamp, end: pd.Timestamp) -> str:
+    mark = "*" if start <= record.date <= end else " "
+    when = "no date" if pd.isna(record.date) else f"{record.date:%Y-%m-%d}"
+    days = (record.date - start).days
+    return f"{mark} {when:<10} {'' if pd.isna(days) else days:>6}  {record.text}"
+
+
+def _exams(her: Cohort) -> Iterator[_Record]:
+    findings = [each for each in _rows(her, "findings") if "assessment" in each]
+    for exam in _rows(her, "exams"):
+        kind = _words(exam.get("purpose"), exam.get("modality"), _SIDES.get(exam.get("side")))
+        title = f"exam {exam['exam_id']} ({kind or 'no details'})"
+        report = "; ".join(
+            _finding(each) for each in findings if each["exam_id"] == exam["exam_id"]
         )
-        what = _words(exam.get("purpose"), exam.get("modality"), _SIDES.get(exam.get("side")))
-        records.append(
-            (
-                exam["date"],
-                f"exam {exam['exam_id']} ({what or 'no details'}){': ' * bool(read)}{read}",
-            )
-        )
-    for _, each in procedures.iterrows():
-        carrier = "" if pd.isna(each["exam_id"]) else f"recorded on exam {each['exam_id']}"
-        result = _words(
-            _SIDES.get(each["side"], "side unknown"), each["pathology"], each["subtype"], carrier
-        )
-        records.append((each["date"], f"{_words(each['type']) or 'procedure'}: {result}"))
-    for _, each in diagnoses.iterrows():
-        kind = "" if pd.isna(each["invasive"]) else "invasive" if each["invasive"] else "in situ"
-        result = _words(_SIDES.get(each["side"], "side unknown"), kind, each["subtype"])
-        records.append((each["date"], f"registered cancer: {result}"))
-    patient = woman.tables["patients"].iloc[0]
-    for column, event in (("death", "died"), ("moved_away", "moved away")):
-        if pd.notna(patient.get(column)):
-            records.append((patient[column], event))
-    if pd.notna(patient.get("earlier_cancer")) and patient["earlier_cancer"]:
-        records.append((pd.NaT, "had breast cancer before her first exam"))
-    return sorted(records, key=lambda each: pd.Timestamp.max if pd.isna(each[0]) else each[0])
+        yield _Record(exam.get("date", pd.NaT), f"{title}: {report}" if report else title)
+
+
+def _finding(finding: pd.Series) -> str:
+    # B also stands for a blank, which on a one-sided exam means that side alone.
+    side = {"L": "left ", "R": "right "}.get(finding.get("side"), "")
+    return _words(f"{side}BI-RADS {finding['assessment']}", *map(finding.get, DESCRIPTORS))
+
+
+def _procedures(her: Cohort) -> Iterator[_Record]:
+    for row in _rows(her, "procedures"):
+        carrier = f"recorded on exam {row['exam_id']}" if "exam_id" in row else None
+        result = _words(_side(row), row.get("pathology", "no result"), row.get("subtype"), carrier)
+        yield _Record(row.get("date", pd.NaT), f"{row.get('type', 'procedure')}: {result}")
+
+
+def _diagnoses(her: Cohort) -> Iterator[_Record]:
+    for row in _rows(her, "diagnoses"):
+        result = _words(_side(row), _INVASIVENESS.get(row.get("invasive")), row.get("subtype"))
+        yield _Record(row.get("date", pd.NaT), f"registered cancer: {result}")
+
+
+def _life(her: Cohort) -> Iterator[_Record]:
+    (patient,) = _rows(her, "patients")
+    for column, text in {"death": "died", "moved_away": "moved away"}.items():
+        if column in patient:
+            yield _Record(patient[column], text)
+    if patient.get("earlier_cancer"):
+        yield _Record(pd.NaT, "had breast cancer before her first exam")
+
+
+def _rows(her: Cohort, table: str) -> list[pd.Series]:
+    """Without their blank cells."""
+    return [row.dropna() for _, row in conform(table, her.tables.get(table)).iterrows()]
+
+
+def _side(row: pd.Series) -> str:
+    return _SIDES.get(row.get("side"), "side unknown")
+
+
+def _words(*parts: str | None) -> str:
+    return ", ".join(filter(None, parts))

@@ -13,12 +13,12 @@ def describe_flow(labels: pd.DataFrame) -> str:
     lines = [f"{count(len(labels), 'exam')} of {women}.", *describe_origin(labels)]
     outcomes = labels["outcome"].value_counts()
     sections = {
-        "Excluded": labels["reason"].value_counts(),
+        "Excluded": _commonest_first(labels["reason"]),
         "Outcomes": outcomes.reindex([each for each in OUTCOMES if each != EXCLUDED], fill_value=0),
         "With a cancer flag only": _named(
             labels.loc[labels["outcome"].isna(), "cancer"], "no cancer", "cancer"
         ),
-        "No time to cancer": labels["time_reason"].value_counts(),
+        "No time to cancer": _commonest_first(labels["time_reason"]),
         "Time to cancer": _named(labels["event"], "censored", "cancer"),
     }
     for title, counts in sections.items():
@@ -26,6 +26,10 @@ def describe_flow(labels: pd.DataFrame) -> str:
             lines += ["", f"{title}: {counts.sum():,}"]
             lines += [f"{number:>11,}  {name}" for name, number in counts.items()]
     return "\n".join(lines)
+
+
+def _commonest_first(reasons: pd.Series) -> pd.Series:
+    return reasons.value_counts().sort_index().sort_values(ascending=False, kind="stable")
 
 
 def _named(flags: pd.Series, no: str, yes: str) -> pd.Series:
@@ -39,16 +43,16 @@ def describe_origin(labels: pd.DataFrame) -> list[str]:
     if settings.follow_up == "last-exam":
         ends = "at her last exam unless she has cancer, which overstates risk"
     elif settings.registry_complete:
-        ends = f"on {settings.registry_complete}, when the registry does"
+        ends = f"with the registry, on {settings.registry_complete}"
     else:
         limit = f", or on {settings.data_end}" if settings.data_end else ""
         ends = f"{settings.round_months or 12} months after her last screen{limit}"
     lines = [
         f"Rules: {settings.rules}, with a window of {settings.window} days. Follow-up ends {ends}."
     ]
-    if not (settings.data_end or settings.registry_complete):
-        lines.append(
-            "The end of the data is unknown, so the last screens keep their cancers and lose "
-            "their negatives."
-        )
+    bias = "so the last screens keep their cancers and lose their negatives."
+    if settings.rules == "brown-mulry":
+        lines.append(f"These rules ignore the end of the data, {bias}")
+    elif not (settings.data_end or settings.registry_complete):
+        lines.append(f"The end of the data is unknown, {bias}")
     return lines

@@ -5,8 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mammokit.cohort.labels import timeline, verdict
-from mammokit.cohort.labels.history import History, is_graded
-from mammokit.cohort.labels.outcomes import UNRECORDED, unrecorded_cancers
+from mammokit.cohort.labels.history import History, is_graded, unrecorded_cancers
 from mammokit.cohort.labels.settings import DAYS_IN_YEAR, LabelSettings
 from mammokit.cohort.labels.timeline import BREASTS, NEVER, UNKNOWN, Integers
 from mammokit.core.choices import first_text
@@ -27,8 +26,9 @@ def time_columns(history: History, settings: LabelSettings) -> pd.DataFrame:
     reasons = verdict.unlabelled(exams) | {
         verdict.REPEAT: exams["is_repeat"],
         "earlier breast cancer": had_cancer,
+        verdict.UNDATED: history.women["has_undated_cancer"].to_numpy()[woman],
         "after the end of follow-up": day > latest,
-        UNRECORDED: (first(unrecorded_cancers(history)) <= latest) & (diagnosis > latest),
+        verdict.UNRECORDED: (first(unrecorded_cancers(history)) <= latest) & (diagnosis > latest),
     }
     labels = pd.DataFrame({"time_reason": first_text(reasons, exams.index)})
     eligible = labels["time_reason"].isna().to_numpy()

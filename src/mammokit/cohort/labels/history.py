@@ -7,9 +7,18 @@ import pandas as pd
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.labels import timeline
-from mammokit.cohort.labels.cancers import find_cancers
+from mammokit.cohort.labels.cancers import find_cancers, is_malignant
 from mammokit.cohort.labels.settings import LabelSettings
-from mammokit.cohort.labels.timeline import BOTH, BREASTS, NEVER, SIDE_BITS, UNKNOWN, Integers, Mask
+from mammokit.cohort.labels.timeline import (
+    BOTH,
+    BREASTS,
+    NEVER,
+    SIDE_BITS,
+    UNKNOWN,
+    Integers,
+    Mask,
+    Timeline,
+)
 from mammokit.cohort.records.matching import places
 from mammokit.cohort.schema import conform
 from mammokit.core.vocabulary import PATHOLOGIES
@@ -31,8 +40,8 @@ class History:
     exams: pd.DataFrame
     findings: pd.DataFrame  # the cohort's, with exam, breasts and grade
     procedures: pd.DataFrame  # woman, exam, finding, day, is_dated, side, severity, subtype
-    cancers: pd.DataFrame  # woman, day, last_day, side, severity, subtype
-    women: pd.DataFrame  # left_on, had_cancer
+    cancers: pd.DataFrame  # cancer, woman, day, last_day, side, severity, subtype
+    women: pd.DataFrame  # left_on, had_cancer, has_undated_cancer
 
 
 def read_history(cohort: Cohort, settings: LabelSettings) -> History:
@@ -56,7 +65,14 @@ def read_history(cohort: Cohort, settings: LabelSettings) -> History:
     exams["is_repeat"] = _repeats(exams)
     procedures = _procedures(table("procedures"), stored["exam_id"], exams["day"])
     cancers = find_cancers(procedures, _diagnoses(table("diagnoses")), settings.same_cancer_days)
+    women["has_undated_cancer"] = _has_undated_cancer(len(women), exams, procedures, cancers)
     return History(exams, findings, procedures, cancers, women)
+
+
+def unrecorded_cancers(history: History) -> pd.DataFrame:
+    """Exams that show a known cancer of which no pathology or registry entry has yet told."""
+    known = history.exams[is_graded(history.exams["grade"], "6")]
+    return known[~Timeline(history.cancers).has(known["woman"], 0, known["day"])]
 
 
 def _numbers(values: pd.Series, codes: dict[str, int], blank: int) -> Integers:
@@ -64,9 +80,8 @@ def _numbers(values: pd.Series, codes: dict[str, int], blank: int) -> Integers:
 
 
 def _exams(stored: pd.DataFrame) -> pd.DataFrame:
-    text = (
-        stored.reindex(columns=["purpose", "modality", "side", "sex"]).astype("string").fillna("")
-    )
+    names = ["purpose", "modality", "side", "sex"]
+    text = stored.reindex(columns=names).astype("string").fillna("")
     exams = text[["purpose", "modality"]].astype("category")
     return exams.assign(
         woman=stored["woman"],
@@ -87,14 +102,15 @@ def _grade(exams: pd.DataFrame, findings: pd.DataFrame) -> None:
     findings["grade"] = _numbers(findings["assessment"], grades, UNGRADED)
     exams["grade"] = timeline.greatest(size, at, findings["grade"])
     exams["imaged"] = exams["side"]
+    # A box drawn on an image is no part of the report.
+    is_reported = (findings["grade"] >= 0) | findings["image_id"].isna()
     for suffix, breast in BREASTS.items():
-        own = findings.loc[
-            (findings["breasts"] & breast > 0) & (findings["grade"] >= 0), ["exam", "grade"]
-        ]
+        own = findings.loc[is_reported & (findings["breasts"] & breast > 0), ["exam", "grade"]]
         stated = timeline.greatest(size, own["exam"], own["grade"])
         exams["imaged"] |= breast * (stated >= 0)
-        implied = (exams["side"] & breast > 0) & (exams["grade"] >= 0)
-        exams[f"grade{suffix}"] = np.maximum(stated, np.where(implied, 0, UNGRADED))
+        is_read = (exams["side"] & breast > 0) & (exams["grade"] >= 0)
+        is_implied = is_read & ~timeline.any_of(size, own["exam"])
+        exams[f"grade{suffix}"] = np.where(is_implied, GRADES.index("1"), stated)
 
 
 def _repeats(exams: pd.DataFrame) -> Mask:
@@ -120,6 +136,19 @@ def _procedures(stored: pd.DataFrame, exam_ids: pd.Series, exam_days: pd.Series)
         side=_numbers(stored["side"], SIDE_BITS, UNKNOWN),
         severity=_numbers(stored["pathology"], severities, NO_PATHOLOGY),
     )
+
+
+def _has_undated_cancer(
+    women: int, exams: pd.DataFrame, procedures: pd.DataFrame, cancers: pd.DataFrame
+) -> Mask:
+    """Whether an undated exam shows a cancer that none of her dated ones can be."""
+    results = procedures.loc[is_malignant(procedures), ["woman", "day", "side"]]
+    known = exams.loc[is_graded(exams["grade"], "6"), ["woman", "day"]].assign(side=UNKNOWN)
+    signs = pd.concat([results, known])
+    signs = signs[signs["day"] == NEVER]
+    dated = timeline.any_side(women, cancers["woman"], cancers["side"].replace(UNKNOWN, BOTH))
+    is_new = signs["side"].replace(UNKNOWN, BOTH) & dated[signs["woman"]] == 0
+    return timeline.any_of(women, signs.loc[is_new, "woman"])
 
 
 def _diagnoses(stored: pd.DataFrame) -> pd.DataFrame:

@@ -34,7 +34,7 @@ def label_cohort(cohort: Cohort, settings: LabelSettings) -> Cohort:
             "found. Add `procedures` or `diagnoses` to its mapping file, and import it again."
         )
     stated = settings.model_dump(exclude_none=True)
-    resolved = LabelSettings(**cohort.coverage.model_dump() | stated)
+    resolved = LabelSettings.parse(cohort.coverage.model_dump() | stated, cohort.name)
     if resolved.registry_complete and "diagnoses" not in cohort.tables:
         raise MammokitError(f"registry_complete needs a registry, and {cohort.name} has none.")
     history = read_history(cohort, resolved)

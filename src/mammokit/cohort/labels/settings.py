@@ -9,6 +9,8 @@ from mammokit.core.settings import Settings
 
 DAYS_IN_YEAR = 365.25
 Days = Annotated[int, Field(ge=0, le=36_500)]
+# Placeholders such as 9999-12-31 would follow women for millennia.
+End = Annotated[date, Field(ge=date(1900, 1, 1), le=date(2100, 1, 1))]
 
 
 class LabelSettings(Settings):
@@ -21,8 +23,8 @@ class LabelSettings(Settings):
     same_cancer_days: Days = 365
     known_cancer_days: Days = 90
     follow_up: Literal["one-rule", "last-exam"] = "one-rule"
-    data_end: date | None = None  # the cohort's
-    registry_complete: date | None = None  # the cohort's
+    data_end: End | None = None  # the cohort's
+    registry_complete: End | None = None  # the cohort's
 
     @property
     def round_days(self) -> float:

@@ -26,12 +26,15 @@ def days(dates: pd.Series) -> Integers:
 
 
 def day(when: date | None) -> int:
-    return NEVER if when is None else (pd.Timestamp(when) - _ORIGIN).days
+    return NEVER if when is None else (when - _ORIGIN.date()).days
 
 
 def dates(numbers: ArrayLike) -> NDArray[np.datetime64]:
-    known = pd.Series(np.where(np.asarray(numbers) < NEVER, np.floor(numbers), np.nan))
-    return (_ORIGIN + pd.to_timedelta(known, "D")).to_numpy("datetime64[ns]")
+    whole = np.floor(numbers).astype(np.int64)
+    found = np.where(
+        whole < NEVER, np.datetime64(_ORIGIN.date()) + whole, np.datetime64("NaT", "D")
+    )
+    return found.astype("datetime64[ns]")
 
 
 def greatest(size: int, rows: ArrayLike, values: ArrayLike, none: int = -1) -> Integers:
@@ -49,6 +52,13 @@ def any_of(size: int, rows: ArrayLike) -> Mask:
     return np.bincount(np.asarray(rows, np.int64), minlength=size) > 0
 
 
+def any_side(size: int, rows: ArrayLike, sides: ArrayLike) -> Integers:
+    """Each row's sides together."""
+    result = np.full(size, UNKNOWN, np.int64)
+    np.bitwise_or.at(result, np.asarray(rows, np.int64), np.asarray(sides, np.int64))
+    return result
+
+
 class Timeline:
     """Records with a `woman` and a `day`. Those of one day keep their order."""
 
@@ -61,9 +71,8 @@ class Timeline:
     def _range(self, woman: Any, first: Any, last: Any) -> tuple[Integers, Integers]:
         base = np.asarray(woman, np.int64) * _SPAN
         start = np.searchsorted(self._keys, base + np.asarray(first), "left")
-        return start, np.maximum(
-            start, np.searchsorted(self._keys, base + np.asarray(last), "right")
-        )
+        stop = np.searchsorted(self._keys, base + np.asarray(last), "right")
+        return start, np.maximum(start, stop)
 
     def has(self, woman: Any, first: Any, last: Any) -> Mask:
         """Whether each woman has a record from her day `first` to her day `last`, both included."""
@@ -78,8 +87,7 @@ class Timeline:
     def during(self, woman: Any, first: Any, last: Any) -> pd.DataFrame:
         """Every record in each period, with that period's place as `at`."""
         start, stop = self._range(woman, first, last)
-        at = np.repeat(np.arange(len(start)), stop - start)
-        offsets = np.arange(len(at)) - np.repeat(
-            np.cumsum(stop - start) - (stop - start), stop - start
-        )
+        counts = stop - start
+        at = np.repeat(np.arange(len(start)), counts)
+        offsets = np.arange(len(at)) - (np.cumsum(counts) - counts)[at]
         return self.records.iloc[start[at] + offsets].reset_index(drop=True).assign(at=at)

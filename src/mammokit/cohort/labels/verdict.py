@@ -16,6 +16,11 @@ from mammokit.core.vocabulary import OUTCOMES, PATHOLOGIES
 NEGATIVE, CLEARED, BENIGN, DETECTED, INTERVAL, EXCLUDED = OUTCOMES
 NO_ASSESSMENT, OTHER_CANCER = "no BI-RADS assessment", "a cancer other than breast cancer"
 REPEAT = "another screen of this breast on the same day"
+UNDATED = "a cancer with no date, on an exam with none"
+UNRECORDED = "BI-RADS 6 on a later exam, with no record of the cancer's diagnosis"
+UNRESOLVED = "recalled, with no conclusive work-up"
+UNCONFIRMED = "negative screen with no follow-up"
+CONFIRMED = "not recalled, and confirmed by a later exam"
 
 
 class Rule(NamedTuple):
