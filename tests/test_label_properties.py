@@ -86,6 +86,11 @@ def records(women, tmp_path_factory):
     return import_women(tmp_path_factory.mktemp("records"), women)
 
 
+@pytest.fixture(scope="module")
+def labels(records):
+    return {rules: label(records, rules=rules) for rules in RULE_SETS}
+
+
 def assert_agreement(women, labels, expect):
     for her in women.values():
         for exam in her.exams:
@@ -105,17 +110,17 @@ def test_outcomes_and_times_agree_with_the_reference(women, records, choices):
     assert_agreement(women, label(records, **choices), expect)
 
 
-def test_the_papers_rules_agree_with_the_reference(women, records):
+def test_the_papers_rules_agree_with_the_reference(women, labels):
     def expect(her, exam):
         outcome = {"outcome": reference.brown_mulry_outcome(her, exam)}
         return outcome | reference.time_to_cancer(her, exam, reference.Rules())
 
-    assert_agreement(women, label(records, rules="brown-mulry"), expect)
+    assert_agreement(women, labels["brown-mulry"], expect)
 
 
 @pytest.mark.parametrize("rules", RULE_SETS)
-def test_the_histories_reach_every_outcome(records, rules):
-    outcomes = Counter(each["outcome"] for each in label(records, rules=rules).values())
+def test_the_histories_reach_every_outcome(labels, rules):
+    outcomes = Counter(each["outcome"] for each in labels[rules].values())
     assert len(outcomes) == 6 and min(outcomes.values()) >= 5
 
 
@@ -127,9 +132,9 @@ def test_row_order_changes_nothing(women, records, tmp_path):
         )
 
 
-def test_shifting_each_womans_dates_changes_nothing(women, records, tmp_path):
-    def without_dates(labels):
-        return {key: each | {"window_end": 0, "follow_up_end": 0} for key, each in labels.items()}
+def test_shifting_each_womans_dates_changes_nothing(women, labels, tmp_path):
+    def without_dates(found):
+        return {key: each | {"window_end": 0, "follow_up_end": 0} for key, each in found.items()}
 
     moved, chance = copy.deepcopy(women), random.Random(0)
     for her in moved.values():
@@ -140,11 +145,10 @@ def test_shifting_each_womans_dates_changes_nothing(women, records, tmp_path):
                 setattr(record, name, getattr(record, name) + shift)
     shifted = import_women(tmp_path, moved)
     for rules in RULE_SETS:
-        before, after = (without_dates(label(each, rules=rules)) for each in (records, shifted))
-        assert after == before
+        assert without_dates(label(shifted, rules=rules)) == without_dates(labels[rules])
 
 
-def test_left_and_right_are_treated_alike(women, records, tmp_path):
+def test_left_and_right_are_treated_alike(women, labels, tmp_path):
     mirrored, other = copy.deepcopy(women), {"L": "R", "R": "L", "B": "B", None: None}
     for her in mirrored.values():
         for record in (*her.exams, *results_of(her)):
@@ -153,12 +157,11 @@ def test_left_and_right_are_treated_alike(women, records, tmp_path):
             exam.findings = [(other[side], category) for side, category in exam.findings]
     cohort = import_women(tmp_path, mirrored)
     for rules in RULE_SETS:
-        labels = label(records, rules=rules)
         for key, each in label(cohort, rules=rules).items():
             for name in ("recalled", "cancer", "event", "days"):
                 left, right = f"{name}_left", f"{name}_right"
                 each[left], each[right] = each[right], each[left]
-            assert each == labels[key]
+            assert each == labels[rules][key]
 
 
 @pytest.mark.parametrize("round_months", [12, 24])

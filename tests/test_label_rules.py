@@ -281,7 +281,6 @@ def test_embeds_findings_and_pathology(tmp_path):
     assert label(cohort, rules="brown-mulry")["30"]["outcome"] == CLEARED
 
 
-@pytest.mark.parametrize("rules", ["default", "brown-mulry"])
 @pytest.mark.parametrize(
     "her",
     [
@@ -292,10 +291,11 @@ def test_embeds_findings_and_pathology(tmp_path):
     ],
     ids=["no screens", "no dates", "no findings", "no results"],
 )
-def test_cohorts_with_next_to_nothing(tmp_path, mammokit, her, rules):
+def test_cohorts_with_next_to_nothing(tmp_path, mammokit, her):
     folder = import_women(tmp_path, {"a": her}).folder
-    status, said = mammokit("label", folder, "--rules", rules)
-    assert (status, "Excluded: 1" in said) == (0, True)
+    for rules in ("default", "brown-mulry"):
+        status, said = mammokit("label", folder, "--rules", rules)
+        assert status == 0 and "Excluded: 1" in said
     assert "Outcome: excluded" in api.explain_label(folder, "a-0")
 
 
@@ -325,6 +325,11 @@ def three_women(side="L"):
 @pytest.fixture
 def folder(tmp_path):
     return import_women(tmp_path, three_women()).folder
+
+
+@pytest.fixture(scope="module")
+def shared_folder(tmp_path_factory):
+    return import_women(tmp_path_factory.mktemp("three"), three_women()).folder
 
 
 def test_labels_survive_a_reimport_until_the_records_change(tmp_path, folder):
@@ -371,8 +376,8 @@ def test_the_flow(mammokit, folder):
         (["--explain", "z"], "has the id 'z'"),
     ],
 )
-def test_warnings_and_refusals(mammokit, folder, options, words):
-    assert words in mammokit("label", folder, *options)[1]
+def test_warnings_and_refusals(mammokit, shared_folder, options, words):
+    assert words in mammokit("label", shared_folder, *options)[1]
 
 
 EXPLAINED = """\
