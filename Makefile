@@ -27,9 +27,11 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/predict.py
+	$(BIN)/python benchmarks/cohorts.py
 	$(BIN)/python benchmarks/commands.py
 
 evidence: install
 	$(BIN)/python evidence/density_base.py
 	$(BIN)/python evidence/adaptation.py
 	$(BIN)/python evidence/intervals.py
+	$(BIN)/python evidence/follow_up.py

@@ -16,19 +16,6 @@ def show(work, seconds, baseline=None):
     print(f"| {work} | {seconds:.2f} s | {compared} |", flush=True)
 
 
-def read_headers(folder):
-    for path in folder.rglob("*.dcm"):
-        dataset = pydicom.dcmread(path, stop_before_pixels=True)
-        for keyword in (
-            "PatientID",
-            "StudyInstanceUID",
-            "ImageLaterality",
-            "ViewCodeSequence",
-            "ImageType",
-        ):
-            dataset.get(keyword)
-
-
 def render(path, out):
     dataset = pydicom.dcmread(path)
     Image.fromarray(
@@ -60,15 +47,12 @@ def bootstrap_loop(table, resamples):
 def main():
     print("| Work | mammokit | Baseline | Ratio |\n|---|---|---|---|")
     show("`--help`", min(command("--help")[0] for _ in range(5)))
+    cohort = scratch() / "cohort"
     for women in (250, 2500):
-        archive, cohort = scratch() / "archive", scratch() / "cohort"
+        archive = scratch() / "archive"
         show(
             f"`simulate`, {4 * women:,} small images",
             command("simulate", archive, "--women", women, "--height", 96)[0],
-        )
-        baseline = "a pydicom loop over five attributes", timed(read_headers, archive)[0]
-        show(
-            f"`index`, {4 * women:,} files", command("index", archive, "--out", cohort)[0], baseline
         )
     show(
         "`import rsna`, 54,706 rows",

@@ -18,9 +18,10 @@ def scratch():
     return Path(tempfile.mkdtemp(dir=SCRATCH.name))
 
 
-def timed(call, *arguments, **options):
-    """Seconds, and the result, with an empty cache."""
-    os.environ["MAMMOKIT_CACHE"] = str(scratch())
+def timed(call, *arguments, empty_cache=True, **options):
+    """Seconds, and the result."""
+    if empty_cache:
+        os.environ["MAMMOKIT_CACHE"] = str(scratch())
     start = time.perf_counter()
     result = call(*arguments, **options)
     return time.perf_counter() - start, result
@@ -36,7 +37,7 @@ def command(*arguments, memory=False):
         with suppress(psutil.Error):
             tree = [process, *process.children(recursive=True)]
             peak = max(peak, sum(each.memory_full_info().pss for each in tree))
-        time.sleep(0.5)
+        time.sleep(0.1)
     if process.wait():
         raise SystemExit(f"failed: {line}")
     return time.perf_counter() - start, peak / 1e9

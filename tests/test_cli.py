@@ -40,13 +40,17 @@ except api.MammokitError as error:
     assert "pip install '.[models]'" in printed and (tmp_path / "r/report.html").exists()
 
 
-def test_the_guides_commands_run_as_written(mammokit, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "result"), [("commands", "report/report.html"), ("records", "unmatched.csv")]
+)
+def test_the_guides_commands_run_as_written(mammokit, tmp_path, monkeypatch, page, result):
     monkeypatch.chdir(tmp_path)
-    guide = (ROOT / "docs/commands.md").read_text().partition("```sh\n")[2].partition("```")[0]
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    guide = (ROOT / f"docs/{page}.md").read_text().partition("```sh\n")[2].partition("```")[0]
     for line in guide.splitlines():
         status, printed = mammokit(*shlex.split(line)[1:])
         assert status == 0, printed
-    assert (tmp_path / "report/report.html").exists()
+    assert (tmp_path / result).exists()
 
 
 def test_the_demo_ends_in_two_reports(tmp_path):
@@ -70,6 +74,8 @@ def test_the_doctor_passes_and_names_a_remedy_when_a_check_fails(mammokit, monke
         ("render mine.csv --out a.png", "not a DICOM"),
         ("simulate a --women 0", "women"),
         ("simulate . --women 1", "--force"),
+        ("label {cohort}", "no clinical records"),
+        ("import manifest mine.csv --out c --encoding klingon", "such as utf-8"),
         ("split .", "not a cohort"),
         ("export {cohort} pictures --out a.csv", "Unknown table"),
         ("export {cohort} exams --out mine.csv", "--force"),

@@ -105,6 +105,8 @@ def test_an_accession_number_that_women_share_merges_nothing(hospital):
         ("pathology.csv", "FA", "NA", "pathology.csv, row 4: Result is 'NA'"),
         ("pathology.csv", "25/06/2020", "", "row 4: date is blank"),
         ("pathology.csv", "0004", "4", "row 4: patient_id is '4'.*'0004'.*leading zeros"),
+        ("pathology.csv", "0004", "0.004", "row 4: patient_id is '0.004'.*'0004'"),
+        ("reports.csv", "0003;", "-;", "row 9: patient_id is blank"),
         ("registry.csv", "\n00", "\nX", "No patient_id in .*registry.csv.*'X02'"),
         ("mapping.yaml", "date_order: dmy", "", "patients.csv, row 6: Died.*--date-order"),
         ("mapping.yaml", "dmy", "mdy", "row 4: Exam date is '14/02/2022'.*mdy"),

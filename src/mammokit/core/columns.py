@@ -135,7 +135,7 @@ class Table:
         long = text[text.str.fullmatch(r"\d{16,}").fillna(False)]
         if len(long) >= 12 and long.str.fullmatch(r"\d{15}0+").all():  # Excel keeps 15 digits.
             self.refuse(long.notna(), column, _ROUNDED)
-        return text.mask(text.str.fullmatch(DUMMY_ID).fillna(False))
+        return text.mask(text.str.fullmatch(DUMMY_ID + r"|#n/a|[-.?]+").fillna(False))
 
     def category(self, column: str) -> pd.Series:
         """Text in which spellings that differ only by case become the commonest of them."""

@@ -24,6 +24,7 @@ _COLUMNS = (
     *("anon_patientid", "exam_year", "anon_filename", "imagelaterality", "viewposition"),
     *("x_case", "x_cancer_laterality", "rad_timing"),
 )
+_LIBRA = "libra_percentdensity"
 _LAST_YEAR = 2016
 # By rad_timing: the fewest and the most days from an exam to the diagnosis.
 _DAYS = {"1": (0, 59), "2": (60, 729), "3": (730, 99_999)}
@@ -69,7 +70,7 @@ def _rows(table: Table) -> pd.DataFrame:
 
     woman, year = table.identifier("anon_patientid"), table.text("exam_year")
     table.refuse(~year.str.fullmatch(r"(19|20)\d\d").fillna(False), "exam_year", "Write a year.")
-    has_libra = "libra_percentdensity" in table
+    percent = table.text(_LIBRA).str.removesuffix("%") if _LIBRA in table else year.str[:0]
     return pd.DataFrame(
         {
             "patient_id": woman,
@@ -79,9 +80,7 @@ def _rows(table: Table) -> pd.DataFrame:
             "timing": coded("rad_timing", "123").astype("Int64"),
             "recalled": coded("rad_recall", "01").astype("Int64"),
             "type": coded("x_type", "123"),
-            "percent": table.number("libra_percentdensity", is_small=True)
-            if has_libra
-            else float("nan"),
+            "percent": Table(percent.to_frame(_LIBRA), table.name).number(_LIBRA, is_small=True),
         }
     )
 

@@ -29,15 +29,19 @@ def check_spelling(rows: Table, column: str, known: pd.Series, others: str) -> N
     if strangers.empty:
         return
     known = known.dropna().drop_duplicates()
-    loose = known.str.lower().str.lstrip("0")
-    if loose.is_unique:  # Else zeros and case do tell these ids apart.
-        alike = places(strangers.str.lower().str.lstrip("0"), loose)
+    loose = _loosely(known)
+    if loose.is_unique:  # Else such details do tell these ids apart.
+        alike = places(_loosely(strangers), loose)
         rows.refuse(
             pd.Series(alike >= 0, strangers.index),
             column,
             f"In {others} it is {known.iloc[alike[np.argmax(alike >= 0)]]!r}. Export both again "
-            "with the column as text, so that leading zeros and letter case agree.",
+            "with the column as text, so that leading zeros, separators and case agree.",
         )
+
+
+def _loosely(ids: pd.Series) -> pd.Series:
+    return ids.str.lower().str.replace("[ ,.'\u00a0\u202f]", "", regex=True).str.lstrip("0")
 
 
 def find_exams(rows: Table, exams: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
