@@ -1,8 +1,9 @@
 """Mammograms made for tests, in any transfer syntax."""
 
+import highdicom
 import imagecodecs
 import numpy as np
-from pydicom import Dataset, FileMetaDataset, dcmwrite, uid
+from pydicom import Dataset, FileMetaDataset, dcmread, dcmwrite, uid
 from pydicom.encaps import encapsulate
 
 from mammokit.phantom.acquisition import acquire
@@ -18,6 +19,23 @@ LOSSLESS = [
     uid.JPEGLSLossless,
     uid.JPEG2000Lossless,
 ]
+DOT = np.ones((2, 2), np.uint16)  # For files whose pixels no test reads.
+# The syntaxes that pydicom cannot write: an encoder and its options.
+_ENCODERS = {
+    uid.JPEGBaseline8Bit: (imagecodecs.jpeg8_encode, {"level": 98}),
+    uid.JPEGExtended12Bit: (imagecodecs.jpeg8_encode, {"level": 98}),
+    uid.JPEGLossless: (imagecodecs.jpeg8_encode, {"lossless": True, "predictor": 6}),
+    uid.JPEGLosslessSV1: (imagecodecs.jpeg8_encode, {"lossless": True}),
+    uid.JPEGLSNearLossless: (lambda a, bitspersample: imagecodecs.jpegls_encode(a, level=2), {}),
+    uid.JPEG2000: (
+        imagecodecs.jpeg2k_encode,
+        {"codecformat": "j2k", "level": 70, "reversible": False},
+    ),
+    **dict.fromkeys(
+        (uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K),
+        (lambda a, bitspersample: imagecodecs.htj2k_encode(a, reversible=True), {}),
+    ),
+}
 
 
 def breast(side="L", view="CC", size=(160, 128), number=0):
@@ -27,8 +45,13 @@ def breast(side="L", view="CC", size=(160, 128), number=0):
 
 
 def item(**attributes):
+    """An attribute may be given as a pair: its VR and its value."""
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        if isinstance(value, tuple) and value[0] in ("US", "SS", "OW"):
+            dataset.add_new(keyword, *value)
+        else:
+            setattr(dataset, keyword, value)
     return dataset
 
 
@@ -50,15 +73,16 @@ def write_dicom(path, stored=None, syntax=uid.ExplicitVRLittleEndian, bits=12, *
     dataset.set_pixel_data(
         stored, dataset.PhotometricInterpretation, bits, generate_instance_uid=False
     )
-    if syntax in (uid.JPEGLosslessSV1, uid.JPEGExtended12Bit):
-        options = {"lossless": True} if syntax == uid.JPEGLosslessSV1 else {"level": 98}
-        stream = imagecodecs.jpeg8_encode(stored, bitspersample=bits, **options)
-        dataset.PixelData = encapsulate([bytes(stream)])
+    if syntax in _ENCODERS:
+        encode, options = _ENCODERS[syntax]
+        frames = stored.reshape(-1, *stored.shape[-2:])
+        streams = [bytes(encode(frame, bitspersample=bits, **options)) for frame in frames]
+        dataset.PixelData = encapsulate(streams)
         dataset["PixelData"].VR = "OB"
     elif syntax.is_compressed:
         dataset.compress(syntax, generate_instance_uid=False)
     elif syntax == uid.ExplicitVRBigEndian:
-        dataset.PixelData = stored.astype(">u2").tobytes()
+        dataset.PixelData = stored.astype(stored.dtype.newbyteorder(">")).tobytes()
     dataset.file_meta.TransferSyntaxUID = syntax
     path.parent.mkdir(parents=True, exist_ok=True)
     dcmwrite(path, dataset, enforce_file_format=True)
@@ -73,3 +97,56 @@ def write_exam(folder, patient, views=("LCC", "LMLO", "RCC", "RMLO"), number=0, 
         position = {"ImageLaterality": side, "ViewPosition": view}
         stored = breast(side, view, number=number)
         write_dicom(folder / f"{name}.dcm", stored, **(identity | position | attributes))
+
+
+def rewrite(path, stream=None, declared=None, **attributes):
+    """Change what a file says, or its compressed stream, and encode nothing again."""
+    dataset = dcmread(path)
+    dataset.update(item(**attributes))
+    if stream:
+        dataset.PixelData = encapsulate([bytes(stream)])
+    dataset.save_as(path)
+    if declared:
+        old, new = (
+            b"\2\0\x10\0UI" + len(text).to_bytes(2, "little") + text
+            for each in (dataset.file_meta.TransferSyntaxUID, declared)
+            for text in [each.encode() + b"\0" * (len(each) % 2)]
+        )
+        path.write_bytes(path.read_bytes().replace(old, new))
+    return path
+
+
+def view_code(value, *modifiers):
+    codes = [item(CodeValue=modifier) for modifier in modifiers]
+    return {"ViewCodeSequence": [item(CodeValue=value, ViewModifierCodeSequence=codes)]}
+
+
+def tomosynthesis(image_type, frames=3, side="R", **shared):
+    """The attributes of a Breast Tomosynthesis object: an MLO view, with functional groups."""
+    groups = item(
+        FrameAnatomySequence=[item(FrameLaterality=side)],
+        PixelMeasuresSequence=highdicom.PixelMeasuresSequence([0.1, 0.11], 1),
+        PlaneOrientationSequence=highdicom.PlaneOrientationSequence("PATIENT", [0, 1, 0, 0, 0, -1]),
+        **shared,
+    )
+    places = [highdicom.PlanePositionSequence("PATIENT", [at, 0, 0]) for at in range(frames)]
+    return view_code("399368009") | {
+        "stored": np.stack([DOT] * frames) if frames > 1 else DOT,
+        "SOPClassUID": uid.BreastTomosynthesisImageStorage,
+        "ImageType": image_type,
+        "ImageLaterality": None,
+        "ViewPosition": None,
+        "VolumetricProperties": "VOLUME",
+        "SharedFunctionalGroupsSequence": [groups],
+        "PerFrameFunctionalGroupsSequence": [item(PlanePositionSequence=each) for each in places],
+    }
+
+
+def write_hologic_container(path, group=0x7E01, size=64, **attributes):
+    attributes |= {"SOPClassUID": uid.SecondaryCaptureImageStorage}
+    dataset = dcmread(write_dicom(path, **attributes))
+    frames = Dataset()
+    frames.private_block(group, "HOLOGIC, Inc.", create=True).add_new(0x12, "OB", bytes(size))
+    dataset.private_block(group, "HOLOGIC, Inc.", create=True).add_new(0x10, "SQ", [frames])
+    dataset.save_as(path)
+    return path

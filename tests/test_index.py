@@ -1,11 +1,7 @@
-import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import pytest
-from dicom_files import item, write_dicom, write_exam
-from pydicom import uid
+from dicom_files import DOT, write_dicom, write_exam
 
 from mammokit import api
 from mammokit.core import runner
@@ -15,85 +11,65 @@ def index(folder, **options):
     return api.index(folder / "archive", out=folder / "cohort", **options)
 
 
-def view_code(value, modifier=None):
-    modifiers = [item(CodeValue=modifier)] if modifier else []
-    return {"ViewCodeSequence": [item(CodeValue=value, ViewModifierCodeSequence=modifiers)]}
+def visit(year, **attributes):
+    return {"StudyDate": f"{year}0601", **attributes}
 
 
-# Attributes, then side, view, kind and reason.
-CASES = [
-    ({"ImageType": "DERIVED\\PRIMARY"}, "L", "CC", "ffdm", None),
-    (view_code("399368009"), "L", "MLO", "ffdm", None),
-    (view_code("R-10226") | {"ImageLaterality": None, "Laterality": "R"}, "R", "MLO", "ffdm", None),
-    ({"ImageLaterality": None, "ViewPosition": "RMLO"}, "R", "MLO", "ffdm", None),
-    ({"ViewPosition": None, "SeriesDescription": "L CC C-View"}, "L", "CC", "synthetic", None),
-    ({"ImageType": "DERIVED\\PRIMARY\\TOMOSYNTHESIS\\GENERATED_2D"}, "L", "CC", "synthetic", None),
-    ({"SeriesDescription": "L CC Tomosynthesis"}, "L", "CC", "ffdm", None),
-    ({"stored": np.ones((3, 8, 8), np.uint16)}, "L", "CC", "tomosynthesis", None),
-    ({"ImageLaterality": None}, None, "CC", "ffdm", "side unknown"),
-    ({"ViewPosition": None}, "L", None, "ffdm", "view unknown"),
-    ({"ViewPosition": "XCCL"}, "L", "XCCL", "ffdm", "XCCL is not a standard view"),
-    ({"SeriesDescription": "L CC SPOT"}, "L", "CC", "ffdm", "spot compression view"),
-    ({"ViewPosition": "ML"}, "L", "ML", "ffdm", "ML is not a standard view"),
-    (view_code("399162004", "399055006"), "L", "CC", "ffdm", "spot compression view"),
-    ({"EstimatedRadiographicMagnificationFactor": 1.8}, "L", "CC", "ffdm", "magnification view"),
-    (
-        {"PresentationIntentType": "FOR PROCESSING"},
-        "L",
-        "CC",
-        "other",
-        "raw (for processing) image",
-    ),
-    ({"SOPClassUID": uid.SecondaryCaptureImageStorage}, "L", "CC", "other", "secondary capture"),
-    (
-        {"SOPClassUID": uid.UltrasoundImageStorage, "Modality": "US"},
-        "L",
-        "CC",
-        "other",
-        "not a mammogram",
-    ),
-    (view_code("G-8310"), "L", None, "other", "specimen"),
-]
+# By patient id: the studies under it.
+ONE_WOMAN = {
+    "yearly": [visit(y, PatientBirthDate="19500704") for y in range(1990, 2025)],
+    "married": [
+        visit(2010, PatientBirthDate="19600704", PatientName="Doe^Jane"),
+        visit(2012, PatientBirthDate="19600704", PatientName="Roe^Jane"),
+        visit(2014, PatientName="Roe^Jane"),
+    ],
+    "spelt": [visit(2010, PatientName="DOE^JANE^^"), visit(2012, PatientName="Doe, Jane")],
+    "ageing": [
+        visit(y, PatientAge=f"{age:03}Y") for y, age in ((2000, 49), (2001, 51), (2020, 70))
+    ],
+    "capped": [visit(y, PatientAge="090Y") for y in (2010, 2020)],
+    "work-up": [visit(2020), *[visit(2020, PaddleDescription="SPOT")] * 5],
+    "undated": [{}] * 8,
+    "0123": [{}, {}],
+    "anon17": [{}, {}],
+}
+SHARED = {
+    "births": [{"PatientBirthDate": "19500704"}, {"PatientBirthDate": "19610704"}],
+    "names": [{"PatientName": "Doe^Jane"}, {"PatientName": "Roe^Ann"}],
+    "ages": [visit(2020, PatientAge="050Y"), visit(2021, PatientAge="070Y")],
+    "dummy birth, names": [{"PatientBirthDate": "19700101", "PatientName": n} for n in "AB"],
+    "dummy birth, ages": [
+        visit(2020, PatientBirthDate="19991231", PatientAge=age) for age in ("050Y", "070Y")
+    ],
+    "one day": [visit(2020)] * 5,
+    "crowd": [{}] * 61,
+}
+DUMMIES = {name: [{}, {}] for name in ("", "ANONYMOUS", "Anonymized", "0", "000000", "---", "N/A")}
 
 
-def test_each_file_is_classified(tmp_path):
-    for number, (attributes, *_) in enumerate(CASES):
-        write_dicom(tmp_path / f"archive/{number:02}", StudyInstanceUID=f"1.{number}", **attributes)
+def test_women_are_neither_merged_nor_split(tmp_path):
+    ids = ONE_WOMAN | SHARED | DUMMIES
+    for folder, (patient, studies) in enumerate(ids.items()):
+        for study, attributes in enumerate(studies):
+            identity = {"PatientID": patient, "StudyInstanceUID": f"1.{folder}.{study}"}
+            write_dicom(tmp_path / f"archive/{folder}/{study}", DOT, **identity, **attributes)
     images = index(tmp_path).images
-    found = images[["side", "view", "kind", "reason"]].astype(object)
-    assert found.where(found.notna(), None).to_numpy().tolist() == [list(c[1:]) for c in CASES]
-    assert images["selected"].tolist() == [case[-1] is None for case in CASES]
+    by_id = images.groupby([list(ids)[int(path.split("/")[0])] for path in images["path"]])
+    assert by_id["patient_id"].nunique().to_dict() == {
+        patient: 1 if patient in ONE_WOMAN else len(studies) for patient, studies in ids.items()
+    }
+    assert by_id["warning"].count().loc[lambda n: n > 0].index.tolist() == sorted(SHARED)
 
 
-@pytest.mark.parametrize("names", ["abc", "cba", "bca"])
-def test_the_latest_retake_is_chosen_whatever_the_names(tmp_path, names):
-    early, late, copy = (tmp_path / "archive" / name for name in names)
-    write_dicom(early, AcquisitionTime="090000")
-    write_dicom(late, AcquisitionTime="090500")
-    shutil.copy(early, copy)
-    images = index(tmp_path).images
-    assert images.loc[images["selected"], "path"].tolist() == [late.name]
-    assert sorted(images["reason"].dropna()) == [
-        "another image of this view was preferred: it is later",
-        "copy of another file",
-    ]
-
-
-def test_a_series_of_slices_is_one_volume_and_not_many_retakes(tmp_path):
-    for number in range(14):
-        write_dicom(tmp_path / f"archive/{number}", SeriesInstanceUID="1.2.3.4")
-    images = index(tmp_path).images
-    assert set(images["kind"]) == {"tomosynthesis"}
-    assert images["image_id"].nunique() == 1
-
-
-@pytest.mark.parametrize("patient", ["", "ANONYMOUS", "0"])
-def test_missing_patient_ids_never_merge_women(tmp_path, patient):
-    write_exam(tmp_path / "archive/a", patient)
-    write_exam(tmp_path / "archive/b", patient)
+def test_a_nameless_study_stays_whole_unless_its_uid_is_a_dummy_too(tmp_path):
+    views = ("LCC", "RCC")
+    write_exam(tmp_path / "archive/a", "", views)
+    for accession in "12":
+        dummy = {"StudyInstanceUID": "0", "AccessionNumber": accession}
+        write_exam(tmp_path / "archive" / accession, "", views, **dummy)
     cohort = index(tmp_path)
-    assert cohort.exams["patient_id"].nunique() == 2
-    assert cohort.images["selected"].all()
+    assert cohort.images.groupby("patient_id").size().tolist() == [2, 2, 2]
+    assert len(cohort.exams) == 3 and cohort.images["selected"].all()
 
 
 def test_a_study_uid_that_women_share_does_not_merge_their_exams(tmp_path):
@@ -137,8 +113,9 @@ def test_metadata_adds_to_and_overrides_headers(tmp_path):
 
 def test_a_second_run_reads_only_changed_files(tmp_path, monkeypatch):
     write_exam(tmp_path / "archive", "1")
-    index(tmp_path)
-    write_dicom(tmp_path / "archive/LCC.dcm", PatientID="2")
+    (tmp_path / "archive/notes.txt").write_text("hello")
+    (tmp_path / "archive/cut.dcm").write_bytes(bytes(128) + b"DICM\2\0")
+    before = index(tmp_path).images
     read, map_batches = [], runner._map_batches
 
     def spy(work, batches, workers):
@@ -147,5 +124,34 @@ def test_a_second_run_reads_only_changed_files(tmp_path, monkeypatch):
         return map_batches(work, iter(batches), workers)
 
     monkeypatch.setattr(runner, "_map_batches", spy)
+    pd.testing.assert_frame_equal(index(tmp_path).images, before)
+    assert read == []
+    write_dicom(tmp_path / "archive/LCC.dcm", PatientID="2")
     assert index(tmp_path).exams["patient_id"].tolist() == ["1", "2"]
     assert read == ["LCC.dcm"]
+
+
+def test_the_summary_says_what_was_found_and_left_out(tmp_path, mammokit):
+    write_exam(tmp_path / "archive/a", "1")
+    write_dicom(tmp_path / "archive/tile", PartialView="YES", PresentationLUTShape="INVERSE")
+    write_dicom(tmp_path / "archive/c-view", SeriesDescription="C-View")
+    write_dicom(tmp_path / "archive/raw", PresentationIntentType="FOR PROCESSING")
+    (tmp_path / "archive/notes.txt").write_text("hello")
+    status, printed = mammokit("index", tmp_path / "archive", "--out", tmp_path / "cohort")
+    assert not status
+    for part in (
+        "2 women, 2 exams, 8 files.",
+        "Selected: ffdm (5); synthetic (1).",
+        "raw (for processing) image (1)",
+        "not a DICOM file (1)",
+        "Warnings: MONOCHROME2 is trusted",
+        "part of a breast: 1 exam.",
+    ):
+        assert part in printed
+
+
+def test_an_archive_without_dicom_says_so(tmp_path, mammokit):
+    (tmp_path / "archive").mkdir()
+    (tmp_path / "archive/notes.txt").write_text("hello")
+    _, printed = mammokit("index", tmp_path / "archive", "--out", tmp_path / "cohort")
+    assert "0 women, 0 exams, 1 file." in printed and "not a DICOM file (1)" in printed

@@ -1,7 +1,10 @@
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from dicom_files import breast
+from dicom_files import breast, item, write_dicom
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from mammokit.core.errors import UnusableError
@@ -35,14 +38,84 @@ def test_coordinates_map_back_to_the_file(side):
     assert frame.transform.from_source(spot) == pytest.approx(found, abs=0.7)
 
 
-def test_the_mask_leaves_out_labels_and_a_white_frame():
+@pytest.mark.parametrize("turns", [(), (0,), (1,), (0, 1)])
+def test_boxes_follow_every_reduction_crop_and_flip(tmp_path, turns):
+    stored = breast(size=(1030, 770)) // 2
+    stored[380:440, 100:190] = 4095
+    x, y = 770 - 190 if 1 in turns else 100, 1030 - 440 if 0 in turns else 380
+    letters = ["AP"[1 in turns], "RL"[0 in turns]]
+    path = write_dicom(tmp_path / "a.dcm", np.flip(stored, turns), PatientOrientation=letters)
+    steps = EVERY_STEP.override({"decode_margin": 1})
+    frame = steps.load(path)
+    seen = cv2.boundingRect(np.uint8(frame.pixels > 0.85))
+    assert frame.transform.boxes_from_source([x, y, 90, 60]) == pytest.approx(seen, abs=2)
+    back = frame.transform.boxes_to_source([seen, seen])
+    assert back == pytest.approx(np.array([[x, y, 90, 60]] * 2), abs=7)
+    usual = steps.load(write_dicom(tmp_path / "b.dcm", stored))
+    assert np.abs(frame.pixels - usual.pixels).mean() < 0.004
+
+
+def cosines(*down):
+    plane = [item(ImageOrientationPatient=[0, -1, 0, *down])]
+    return {"SharedFunctionalGroupsSequence": [item(PlaneOrientationSequence=plane)]}
+
+
+@pytest.mark.parametrize(
+    ("side", "attributes", "upside_down"),
+    [
+        ("L", {"PatientOrientation": "A\\R"}, False),
+        ("R", {"PatientOrientation": "P\\L"}, False),
+        ("L", {"PatientOrientation": "A\\FR"}, False),
+        ("L", {"PatientOrientation": "A\\RH"}, False),
+        ("L", {"PatientOrientation": "P\\L"}, True),
+        ("R", {"PatientOrientation": "A\\HR"}, True),
+        (None, {"PatientOrientation": "A\\R", "Laterality": "R"}, True),
+        (None, {"PatientOrientation": "A\\R"}, False),
+        (None, {"PatientOrientation": ""}, False),
+        ("L", {"FieldOfViewHorizontalFlip": "YES", "FieldOfViewRotation": 180}, False),
+        ("L", cosines(-1, 0, 0), False),
+        ("L", cosines(1, 0, 0) | {"PatientOrientation": "\\"}, True),
+        ("R", cosines(0.6, 0, -0.8), False),
+        ("R", cosines(-0.6, 0, 0.8), True),
+    ],
+)
+def test_the_header_tells_which_way_is_up(tmp_path, side, attributes, upside_down):
+    path = write_dicom(tmp_path / "a.dcm", ImageLaterality=side, **attributes)
+    assert read_frame(path).upside_down == upside_down
+
+
+def overlap(one, other):
+    return (one & other).sum() / (one | other).sum()
+
+
+@pytest.mark.parametrize("gap", [3, 20])
+@pytest.mark.parametrize("plate", [False, True])
+def test_the_mask_leaves_out_a_label_even_beside_the_breast(gap, plate):
     clean = picture()
-    framed = clean.copy()
-    framed[:8], framed[-8:], framed[:, -8:] = 1, 1, 1
-    mask = find_breast(framed)[0] > 0.5
     tissue = clean > 0.1
-    tissue[:50] = False  # The label.
-    assert (mask & tissue).sum() / (mask | tissue).sum() > 0.97
+    tissue[:50] = False  # The phantom's own label.
+    left = np.flatnonzero(tissue[185:215].any(axis=0)).max() + gap
+    label = np.zeros(clean.shape, np.uint8)
+    cv2.putText(label, "L CC", (int(left), 210), cv2.FONT_HERSHEY_SIMPLEX, 1, 1, 2)
+    label[185:215, left : left + 70] |= plate
+    mask = find_breast(np.maximum(clean, label))[0] > 0.5
+    assert overlap(mask, tissue) > 0.97 and not mask[label > 0].any()
+
+
+@given(
+    widths=st.lists(st.just(0) | st.integers(1, 130), min_size=4, max_size=4),
+    side=st.sampled_from("LR"),
+    view=st.sampled_from(["CC", "MLO"]),
+)
+def test_a_white_frame_of_any_width_on_any_sides_is_ignored(widths, side, view):
+    clean, widths = picture(side, view), np.reshape(widths, (2, 2))
+    frame = Frame(np.pad(clean, widths, constant_values=1))
+    steps = ("dark-air", "mask-breast", "chest-wall-left")
+    for step in steps:
+        frame = STEPS[step](frame, frame.size)
+    assert (frame.transform.scale[1] < 0) == (side == "R")
+    mask = frame.breast[:, :: -1 if side == "R" else 1] > 0.5
+    assert overlap(mask, np.pad(find_breast(clean)[0] > 0.5, widths)) > 0.88
 
 
 @pytest.mark.parametrize("level", [0, 0.5, 1])

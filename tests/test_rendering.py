@@ -4,12 +4,20 @@ import numpy as np
 import pydicom
 import pytest
 from conftest import program
-from dicom_files import LOSSLESS, breast, item, write_dicom
+from dicom_files import (
+    DOT,
+    LOSSLESS,
+    breast,
+    item,
+    rewrite,
+    tomosynthesis,
+    write_dicom,
+    write_hologic_container,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pydicom import uid
-from pydicom.encaps import encapsulate, get_frame
 
 from mammokit import api
 from mammokit.core.errors import MammokitError, UnusableError
@@ -47,32 +55,6 @@ def test_rendering_agrees_with_dcmtk(tmp_path, attributes, flags, polarity):
         assert np.abs(rendered(path) - np.asarray(theirs)).max() <= 5
 
 
-@pytest.mark.parametrize("syntax", LOSSLESS, ids=lambda syntax: syntax.keyword)
-def test_every_lossless_syntax_renders_the_stored_values(tmp_path, syntax):
-    stored = breast("R")
-    path = write_dicom(tmp_path / "a.dcm", stored, syntax, WindowCenter=2048, WindowWidth=4096)
-    assert np.abs(rendered(path) - stored / 4095 * 65535).max() <= 0.51
-
-
-def test_twelve_bit_lossy_jpeg_decodes(tmp_path):
-    path = write_dicom(tmp_path / "a.dcm", syntax=uid.JPEGExtended12Bit, **WINDOW)
-    assert np.abs(rendered(path) - rendered(write_dicom(tmp_path / "b.dcm", **WINDOW))).mean() < 60
-
-
-def test_a_file_without_preamble_or_extension_renders(tmp_path):
-    path = write_dicom(tmp_path / "a.dcm", syntax=uid.ImplicitVRLittleEndian, **WINDOW)
-    dataset = pydicom.Dataset(pydicom.dcmread(path))
-    dataset.save_as(tmp_path / "bare", implicit_vr=True, little_endian=True)
-    assert b"DICM" not in (tmp_path / "bare").read_bytes()[:200]
-    assert np.array_equal(rendered(tmp_path / "bare"), rendered(path))
-
-
-def test_a_window_in_a_functional_group_is_used(tmp_path):
-    groups = [item(FrameVOILUTSequence=[item(**WINDOW)])]
-    nested = write_dicom(tmp_path / "a.dcm", SharedFunctionalGroupsSequence=groups)
-    assert np.array_equal(rendered(nested), rendered(write_dicom(tmp_path / "b.dcm", **WINDOW)))
-
-
 def test_padding_is_black_and_stays_out_of_the_range(tmp_path):
     stored = np.array([[100, 200], [300, 4095]], np.uint16)
     path = write_dicom(tmp_path / "a.dcm", stored)
@@ -93,62 +75,151 @@ def test_white_padding_leaves_no_glow_at_reduced_resolution(tmp_path):
     assert read_frame(tmp_path / "a.dcm", (32, 32)).pixels.max() < 0.17
 
 
+def test_padding_spans_its_range_whichever_end_comes_first(tmp_path):
+    stored = np.array([[100, 200, 300], [3999, 4000, 4095]], np.uint16)
+    ends = {"PixelPaddingValue": ("US", 4095), "PixelPaddingRangeLimit": ("US", 4000)}
+    path = write_dicom(tmp_path / "a.dcm", stored, WindowCenter=200, WindowWidth=1, **ends)
+    assert rendered(path).tolist() == [[0, 65535, 65535], [65535, 0, 0]]
+
+
+@pytest.mark.parametrize("written", [("SS", -2000), ("US", 63536)])
+def test_signed_padding_stays_out_of_the_range_at_any_resolution(tmp_path, written):
+    stored = np.full((128, 128), -2000, np.int16)
+    stored[:, :61] = np.arange(1000, 1128)[:, None]
+    path = write_dicom(tmp_path / "a.dcm", stored, bits=16, PixelPaddingValue=written)
+    for at_least in (None, (32, 32)):
+        column = read_frame(path, at_least).pixels[:, 0]
+        assert column == pytest.approx(np.linspace(0, 1, len(column)), abs=0.03)
+
+
+def table(descriptor, data, vr="OW"):
+    data = np.asarray(data, "<u2").tobytes() if vr == "OW" and isinstance(data, list) else data
+    return [item(LUTDescriptor=("US", descriptor), LUTData=(vr, data))]
+
+
+STORED = np.array([[0, 10, 11, 12, 4095]], np.uint16)
+STEPS = [0, 0, 0.2, 1, 1]
+VOI = {
+    "clamped at both ends": ({"VOILUTSequence": table([3, 10, 12], [0, 819, 4095])}, STEPS),
+    "a list": ({"VOILUTSequence": table([3, 10, 12], [0, 819, 4095], "US")}, STEPS),
+    "8 bits in words": ({"VOILUTSequence": table([3, 10, 8], [0, 51, 255])}, STEPS),
+    "8 bits, padded": ({"VOILUTSequence": table([3, 10, 8], bytes([0, 51, 255, 0]))}, STEPS),
+    "deeper than stated": ({"VOILUTSequence": table([3, 10, 10], [0, 819, 4095])}, STEPS),
+    "short of white": ({"VOILUTSequence": table([2, 11, 16], [0, 13107])}, [0, 0, 0, 0.2, 0.2]),
+    "65,536 entries": ({"VOILUTSequence": table([0, 0, 16], list(range(2**16)))}, STORED / 65535),
+    "starting below zero": (
+        {"RescaleIntercept": -1010, "VOILUTSequence": table([3, 64536, 12], [0, 819, 4095])},
+        STEPS,
+    ),
+    "a modality table": (
+        {"ModalityLUTSequence": table([3, 10, 16], [100, 120, 200])},
+        STEPS,
+    ),
+    "an empty table": ({"VOILUTSequence": [item(LUTData=("OW", b""))]}, STORED / 4095),
+    "empty rescale": ({"RescaleSlope": "", "RescaleIntercept": ""}, STORED / 4095),
+    "no width": ({"WindowCenter": 11, "WindowWidth": 0}, STORED / 4095),
+    "a threshold": ({"WindowCenter": 11.5, "WindowWidth": 1}, [0, 0, 0, 1, 1]),
+    "exact": (
+        {"WindowCenter": 11, "WindowWidth": 4, "VOILUTFunction": "LINEAR_EXACT"},
+        [0, 0.25, 0.5, 0.75, 1],
+    ),
+    "an empty group": (
+        {"WindowCenter": 11.5, "WindowWidth": 3}
+        | {"SharedFunctionalGroupsSequence": [item(FrameVOILUTSequence=[item(WindowCenter="")])]},
+        [0, 0, 0.5, 1, 1],
+    ),
+}
+
+
+@pytest.mark.parametrize("syntax", LOSSLESS[:2], ids=["implicit", "explicit"])
+@pytest.mark.parametrize("case", VOI)
+def test_tables_and_windows_at_their_limits(tmp_path, case, syntax):
+    attributes, expected = VOI[case]
+    path = write_dicom(tmp_path / "a.dcm", STORED, syntax, **attributes)
+    assert read_frame(path).pixels.ravel() == pytest.approx(np.ravel(expected), abs=1e-6)
+
+
 @given(
-    rows=st.integers(130, 300), columns=st.integers(130, 300), bits=st.sampled_from([8, 10, 12, 16])
+    syntax=st.sampled_from([*LOSSLESS, uid.JPEGLossless, uid.HTJ2KLossless]),
+    negative=st.booleans(),
+    bits=st.sampled_from([8, 10, 12, 14, 16]),
+    slope=st.sampled_from([1, 2]),
+    intercept=st.sampled_from([0, 300]),
+    as_table=st.booleans(),
+    place=st.sampled_from([None, "Shared", "PerFrame"]),
 )
-def test_reduced_decoding_keeps_values_and_places(tmp_path_factory, rows, columns, bits):
-    # A wavelet leaves a ramp as it is, so each coarse pixel must hold the value at its centre.
-    def ramp(row, column):
-        return (row + 2 * column) / 1000
-
-    values = ramp(*np.indices((rows, columns))) * (2**bits - 1)
-    stored = np.rint(values).astype(np.uint8 if bits == 8 else np.uint16)
-    window = {"WindowCenter": 2 ** (bits - 1), "WindowWidth": 2**bits}
-    path = tmp_path_factory.mktemp("reduced") / "a.dcm"
-    frame = read_frame(write_dicom(path, stored, uid.JPEG2000Lossless, bits, **window), (16, 16))
-    assert frame.size[0] <= rows / 2 + 1
-    centres = frame.transform.to_source(np.stack(np.indices(frame.size), axis=-1) + 0.5) - 0.5
-    error = frame.pixels - ramp(centres[..., 0], centres[..., 1])
-    assert np.abs(error[2:-3, 2:-3]).max() < 5 / 2**bits
-
-
-@given(
-    rows=st.integers(130, 200), columns=st.integers(130, 200), least=st.sampled_from([16, 32, 64])
-)
-def test_other_syntaxes_reduce_to_exactly_what_the_jpeg_2000_codec_gives(
-    tmp_path_factory, rows, columns, least
+def test_any_encoding_of_one_picture_renders_alike(
+    tmp_path_factory, syntax, negative, bits, slope, intercept, as_table, place
 ):
-    stored, folder = breast(size=(rows, columns)), tmp_path_factory.mktemp("twins")
-    theirs, ours = (
-        read_frame(write_dicom(folder / syntax.keyword, stored, syntax, **WINDOW), (least, least))
-        for syntax in (uid.JPEG2000Lossless, uid.ExplicitVRLittleEndian)
+    picture, gain = breast(size=(64, 48)) >> 5, 2 ** (bits - 8)
+    stored = (127 - picture if negative else picture) * gain
+    span = 127 * gain * slope
+    voi = {"WindowCenter": intercept + span / 2 + 0.5, "WindowWidth": span + 1}
+    if as_table:
+        order = ">" if syntax == uid.ExplicitVRBigEndian else "<"
+        ramp = np.rint(np.linspace(0, 65535, span + 1)).astype(f"{order}u2")
+        voi = {"VOILUTSequence": table([span + 1, intercept, 16], ramp.tobytes())}
+    rescale = {"RescaleSlope": slope, "RescaleIntercept": intercept}
+    groups = item(
+        FrameVOILUTSequence=[item(**voi)], PixelValueTransformationSequence=[item(**rescale)]
     )
-    assert ours.size[0] < rows and np.array_equal(ours.pixels, theirs.pixels)
+    path = write_dicom(
+        tmp_path_factory.mktemp("alike") / "a.dcm",
+        stored.astype(np.uint8 if bits == 8 else np.uint16),
+        syntax,
+        bits,
+        PhotometricInterpretation="MONOCHROME1" if negative else "MONOCHROME2",
+        PresentationLUTShape="INVERSE" if negative else "IDENTITY",
+        **({f"{place}FunctionalGroupsSequence": [groups]} if place else voi | rescale),
+    )
+    assert np.abs(read_frame(path).pixels - picture / 127).max() < 1e-4
 
 
-@pytest.mark.parametrize("syntax", LOSSLESS, ids=lambda syntax: syntax.keyword)
-def test_a_truncated_file_is_refused(tmp_path, syntax):
-    path = write_dicom(tmp_path / "a.dcm", syntax=syntax)
-    path.write_bytes(path.read_bytes()[:-3000])
-    with pytest.raises(UnusableError, match=r"truncated|damaged"):
-        read_frame(path, (32, 32))
+@pytest.mark.parametrize(
+    "syntax", [uid.ExplicitVRLittleEndian, uid.RLELossless, uid.JPEG2000Lossless]
+)
+def test_each_frame_of_a_volume_has_its_own_window(tmp_path, mammokit, syntax):
+    stored = np.stack([breast(number=number) for number in range(3)])
+    windows = [item(WindowCenter=centre, WindowWidth=2000) for centre in (1000, 1500, 2000)]
+    attributes = tomosynthesis("DERIVED\\PRIMARY", FrameVOILUTSequence=[item(**WINDOW)])
+    for groups, window in zip(attributes["PerFrameFunctionalGroupsSequence"], windows, strict=True):
+        groups.FrameVOILUTSequence = [window]
+    path = write_dicom(tmp_path / "a.dcm", syntax=syntax, **attributes | {"stored": stored})
+    for at, options in enumerate([("--frame", 1), (), ("--frame", 3)]):
+        _, printed = mammokit("render", path, "--out", tmp_path / f"{at}.png", *options)
+        assert ("frame 2 of 3" in printed) == (not options)
+        expected = ((stored[at] - float(windows[at].WindowCenter) + 0.5) / 1999 + 0.5).clip(0, 1)
+        with Image.open(tmp_path / f"{at}.png") as picture:
+            assert np.abs(np.asarray(picture) / 65535 - expected).max() < 1e-4
+    for frame in (0, 4):
+        with pytest.raises(MammokitError, match="from 1 to 3"):
+            api.render(path, out=tmp_path / "a.png", frame=frame)
+    with pytest.raises(UnusableError, match="volume of 3 frames"):
+        read_frame(path)
 
 
-@pytest.mark.parametrize("syntax", LOSSLESS[-3:], ids=lambda syntax: syntax.keyword)
-def test_a_cut_stream_in_a_whole_file_is_refused(tmp_path, syntax):
-    dataset = pydicom.dcmread(write_dicom(tmp_path / "a.dcm", syntax=syntax))
-    dataset.PixelData = encapsulate([get_frame(dataset.PixelData, 0, number_of_frames=1)[:-3000]])
-    dataset.save_as(tmp_path / "a.dcm")
-    with pytest.raises(UnusableError, match="truncated"):
-        read_frame(tmp_path / "a.dcm", (32, 32))
+@pytest.mark.parametrize(
+    ("polarity", "shape", "air"),
+    [("MONOCHROME2", "INVERSE", "dark"), ("MONOCHROME1", "IDENTITY", "bright")],
+)
+def test_a_polarity_conflict_is_reported_with_the_air(tmp_path, caplog, polarity, shape, air):
+    stated = {"PhotometricInterpretation": polarity}
+    path = write_dicom(tmp_path / "a.dcm", PresentationLUTShape=shape, **stated)
+    assert np.array_equal(rendered(path), rendered(write_dicom(tmp_path / "b.dcm", **stated)))
+    assert caplog.text.count(f"The air comes out {air}") == 1
 
 
-def test_a_header_that_claims_a_huge_image_is_refused_before_decoding(tmp_path):
-    dataset = pydicom.dcmread(write_dicom(tmp_path / "a.dcm", syntax=uid.JPEG2000Lossless))
-    dataset.Rows = dataset.Columns = 60_000
-    dataset.save_as(tmp_path / "a.dcm")
-    with pytest.raises(MammokitError, match="million pixels"):
-        api.render(tmp_path / "a.dcm", out=tmp_path / "a.png")
+def test_what_is_no_mammogram_is_refused_by_name(tmp_path):
+    palette = rewrite(write_dicom(tmp_path / "c"), PhotometricInterpretation="PALETTE COLOR")
+    for path, reason in (
+        (write_hologic_container(tmp_path / "a"), "Hologic.*SCO.*BTO"),
+        (write_dicom(tmp_path / "b", DOT, **WINDOW), "blank"),
+        (palette, "not a grey image"),
+    ):
+        with pytest.raises(MammokitError, match=reason):
+            rendered(path)
+    with pytest.raises(UnusableError, match="SCO"):
+        read_frame(tmp_path / "a")
 
 
 @pytest.mark.parametrize("name", ["10006/462822612", "10011/220375232"])

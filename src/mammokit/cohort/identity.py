@@ -11,7 +11,7 @@ SHARED_ID = "its patient id is shared by different women, so each study counts a
 # No woman has more studies with a standard view than these.
 MOST_STUDIES, MOST_STUDIES_IN_A_DAY = 60, 4
 # In a table, 0 may well be the first woman's number.
-_HEADER_DUMMY = DUMMY_ID + r"|0+|x+|9{5,}|[\W_]+|patient|dummy|no.?id|de.?identified|redacted"
+_HEADER_DUMMY = DUMMY_ID + r"|0+|x+|9{5,}|[-_.*?#/ ]+|patient|dummy|no.?id|de.?identified|redacted"
 
 
 def header_patient_ids(files: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
@@ -22,13 +22,12 @@ def header_patient_ids(files: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     women = named.groupby("patient_id")
     born = named["date"].dt.year - named["age"].where(named["age"] < 89)  # Older ages are capped.
     born = born.groupby(named["patient_id"])
-    births = women["birth_mark"].nunique()
     studies = named[named["reason"].isna()].drop_duplicates(["patient_id", "study_uid"])
     in_a_day = studies.groupby(["patient_id", "date"]).size().groupby("patient_id").max()
     signs = (
-        births > 1,
-        (births == 0) & (women["name_mark"].nunique() > 1),
-        (births == 0) & (born.max() - born.min() > 2),
+        women["birth_mark"].nunique() > 1,
+        women["name_mark"].nunique() > 1,
+        born.max() - born.min() > 2,
         studies.groupby("patient_id").size() > MOST_STUDIES,
         in_a_day > MOST_STUDIES_IN_A_DAY,
     )

@@ -4,7 +4,7 @@ import pandas as pd
 
 from mammokit.core.choices import first_text
 from mammokit.core.hashing import short_hashes
-from mammokit.dicom.kinds import VOLUME_TAGS
+from mammokit.dicom.kinds import PRODUCT_NAME, VOLUME_TAGS
 
 # More single-frame images than this in one series and view are the slices of a volume.
 MOST_RETAKES = 12
@@ -15,9 +15,10 @@ def join_slices(files: pd.DataFrame) -> pd.DataFrame:
     """Give a volume's files one `image_id` and their `slice` numbers, or else a reason."""
     of_volume = files["kind_rule"].isin([VOLUME_TAGS])
     may_be_slice = files["frames"].isin([1]) & (
-        files["kind"].isin(["ffdm", "tomosynthesis"]) | of_volume
+        files["kind"].isin(["ffdm", "tomosynthesis"])
+        | files["kind_rule"].isin([VOLUME_TAGS, PRODUCT_NAME])
     )
-    flat = files[[*_SERIES, "sop_uid", "image_id", "instance", "depth_mm"]][may_be_slice]
+    flat = files[[*_SERIES, "sop_uid", "image_id", "instance", "depth_mm", "reason"]][may_be_slice]
     flat["series"] = flat.groupby(_SERIES, dropna=False).ngroup()
     flat["instance_uid"] = flat["sop_uid"].fillna(flat["image_id"])
     size = flat.groupby("series")["instance_uid"].transform("nunique")
@@ -33,7 +34,10 @@ def join_slices(files: pd.DataFrame) -> pd.DataFrame:
     files.loc[slices.index, "image_id"] = short_hashes(name)
     unmarked = slices.index[slices["kind"] != "tomosynthesis"]
     files.loc[unmarked, ["kind", "kind_rule"]] = ["tomosynthesis", "a series of slices"]
-    distinct = slices.drop_duplicates(["series", "instance_uid"])
+    # Of a slice's copies, a usable one.
+    distinct = slices.sort_values("reason", na_position="first").drop_duplicates(
+        ["series", "instance_uid"]
+    )
     order, problems = _order(distinct)
     files.loc[slices.index, "slice"] = (
         order.reindex(slices.index)
@@ -46,7 +50,8 @@ def join_slices(files: pd.DataFrame) -> pd.DataFrame:
 
 def _order(slices: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """Each slice's number from 0, and what is wrong with each series, if anything."""
-    depths = slices.groupby("series")["depth_mm"]
+    series = slices.groupby("series")
+    depths = series["depth_mm"]
     has_depths = (depths.transform("count") == depths.transform("size")) & (
         depths.transform("nunique") > 1
     )
@@ -55,6 +60,7 @@ def _order(slices: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     steps = places.diff().groupby(slices["series"])
     problems = {
         "a lone slice of a volume": places.size() == 1,
+        "broken volume: one of its slices is left out": series["reason"].count() > 0,
         "broken volume: its slices have no position or number": places.count() < places.size(),
         "broken volume: two slices are in one place": steps.min() < 1e-3,
         "broken volume: slices are missing": steps.max() > 1.5 * steps.min(),

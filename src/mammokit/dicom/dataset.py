@@ -10,7 +10,6 @@ from typing import Any
 from pydicom import Dataset, Sequence, dcmread
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.elements import DAMAGED, NOT_DICOM, dataset_start
@@ -28,12 +27,7 @@ def open_dicom(path: Path) -> Iterator[Dataset]:
         raise UnusableError(NOT_DICOM)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
-            dataset = dcmread(file, force=True)
-            if "TransferSyntaxUID" not in dataset.file_meta:
-                implicit = dataset.original_encoding[0]
-                syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
-                dataset.file_meta.TransferSyntaxUID = syntax
-            yield dataset
+            yield dcmread(file, force=True)
         except UnusableError:
             raise
         except Exception as error:
@@ -66,7 +60,8 @@ def functional_group(dataset: Dataset, keyword: str, frame: int) -> Dataset:
     """A frame's item of a functional group, or the top level where there is none."""
     own = values(dataset, "PerFrameFunctionalGroupsSequence")[frame : frame + 1]
     for groups in own + values(dataset, "SharedFunctionalGroupsSequence"):
-        if item := first(groups, keyword):
+        item = first(groups, keyword)
+        if item and not all(element.is_empty for element in item):
             return item
     return dataset
 

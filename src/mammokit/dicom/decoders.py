@@ -1,6 +1,7 @@
 """Stored pixel values. Each kind of stream has a named decoder, whatever else is installed."""
 
 import math
+import re
 from typing import Any
 
 import imagecodecs
@@ -8,23 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels.utils import pixel_array
+from pydicom.pixels.decoders.base import get_decoder
 
 from mammokit.core.errors import UnusableError
 from mammokit.dicom import wavelet
-from mammokit.dicom.dataset import count_frames, first
+from mammokit.dicom.dataset import count_frames, first, text
+from mammokit.dicom.elements import TRUNCATED
 from mammokit.dicom.kinds import NO_IMAGE
 
 MAX_PIXELS = 150_000_000
-TRUNCATED = "truncated image"
-_END_OF_IMAGE = b"\xff\xd9"
-
-_COMPRESSED = (
-    *uid.JPEGTransferSyntaxes,
-    *uid.JPEGLSTransferSyntaxes,
-    *uid.JPEG2000TransferSyntaxes,
-)
-_START_OF_IMAGE, _LOSSLESS_FRAME, _LS_FRAME = b"\xff\xd8", 0xC3, 0xF7
+_ITEM = b"\xfe\xff\x00\xe0"
+_START_OF_IMAGE, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xd9"
+_LOSSLESS_FRAME, _LS_FRAME, _SCAN = 0xC3, 0xF7, 0xDA
+_FRAMES = (0xC0, 0xC1, 0xC2, _LOSSLESS_FRAME, _LS_FRAME)
+_RLE_SEGMENTS = (b"\1\0\0\0", b"\2\0\0\0")  # One for each byte of a pixel.
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -40,23 +38,27 @@ def decode(
     With `at_least` (rows, columns), it is halved as often as leaves it that large. JPEG 2000 files
     are then only partly decoded, which is several times as fast.
     """
-    if "PixelData" not in dataset:
+    if not dataset.get("PixelData"):
         # pydicom returns nothing at all of a compressed file that ends early.
         is_cut = "Rows" in dataset or not dataset
         raise UnusableError(TRUNCATED if is_cut else NO_IMAGE)
-    if (first(dataset, "SamplesPerPixel") or 1) != 1:
+    is_palette = text(dataset, "PhotometricInterpretation") == "PALETTE COLOR"
+    if is_palette or (first(dataset, "SamplesPerPixel") or 1) != 1:
         raise UnusableError("not a grey image")
+    if first(dataset, "BitsAllocated") not in (8, 16, None):
+        raise UnusableError(f"unsupported depth of {dataset.BitsAllocated} bits")
     rows, columns = dataset.Rows, dataset.Columns
     check_size(rows, columns)
     room = min(rows / at_least[0], columns / at_least[1]) if at_least else 1
     levels = max(0, math.floor(math.log2(room)))
-    if dataset.file_meta.TransferSyntaxUID in _COMPRESSED:
+    # The declared syntax can be wrong, so the pixels themselves name their decoder.
+    if dataset.PixelData.startswith(_ITEM):
         stored, done = _decode_stream(dataset, frame, levels)
     else:
         stored, done = _decode_native(dataset, frame), 0
     if levels > done:
-        count = 2**dataset.BitsStored
-        lowest = -count // 2 if first(dataset, "PixelRepresentation") == 1 else 0
+        count = 2 ** max(dataset.BitsStored, int(stored.max()).bit_length())
+        lowest = -count // 2 if _is_signed(dataset) else 0
         stored = wavelet.reduce(stored, levels - done).clip(lowest, lowest + count - 1)
     return stored, 2**levels
 
@@ -64,53 +66,96 @@ def decode(
 def _decode_stream(dataset: Dataset, frame: int, levels: int) -> tuple[NDArray[Any], int]:
     """The values, and how many of `levels` halvings the codec has made."""
     stream = get_frame(dataset.PixelData, frame, number_of_frames=count_frames(dataset))
+    if stream.startswith(_RLE_SEGMENTS):
+        return _decode_words(dataset, frame, uid.RLELossless), 0
+    is_jpeg = stream.startswith(_START_OF_IMAGE)
+    stream = stream if is_jpeg else wavelet.bare_codestream(stream)
+    if not stream:
+        raise UnusableError("compressed in an unsupported way")
     # Decoders fill in whatever a cut stream lacks, without complaint.
     if _END_OF_IMAGE not in stream.rstrip(b"\0")[-4:]:
         raise UnusableError(TRUNCATED)
-    # The stream names its own codec, and the declared syntax can be wrong.
-    if stream.startswith(_START_OF_IMAGE):
-        stored, done = _decode_jpeg(stream), 0
+    has_overlay = _has_embedded_overlay(dataset)
+    if is_jpeg:
+        stored, done = _decode_jpeg(stream, _is_signed(dataset)), 0
     else:
-        stream = wavelet.bare_codestream(stream)
-        done = min(levels, wavelet.readable_levels(stream))
-        stored = wavelet.read_reduced(stream, done) if done else imagecodecs.jpeg2k_decode(stream)
+        stored, done = wavelet.read(stream, 0 if has_overlay else levels)
     if stored.shape != tuple(math.ceil(n / 2**done) for n in (dataset.Rows, dataset.Columns)):
         raise UnusableError("the image's size differs from its header's")
-    return _within_bits_stored(stored, dataset), done
+    # A stream may be deeper than BitsStored says, and is then believed. But the header says whether
+    # values are signed: JPEG cannot, and JPEG 2000 may say it wrongly.
+    if has_overlay or _is_signed(dataset) or stored.dtype.kind == "i":
+        stored = _within_bits_stored(stored, dataset)
+    return stored, done
 
 
-def _decode_jpeg(stream: bytes) -> NDArray[Any]:
-    at = 2
-    while stream[at + 1] not in (0xC0, 0xC1, 0xC2, _LOSSLESS_FRAME, _LS_FRAME):
-        at += 2 + int.from_bytes(stream[at + 2 : at + 4])
-    if stream[at + 1] == _LS_FRAME:
+def _decode_jpeg(stream: bytes, is_signed: bool) -> NDArray[Any]:
+    frame = _find_segment(stream, _FRAMES)
+    process, depth = stream[frame + 1], stream[frame + 4]
+    if process == _LS_FRAME:
         return imagecodecs.jpegls_decode(stream)
     try:
-        return imagecodecs.jpeg8_decode(stream)
+        stored = imagecodecs.jpeg8_decode(stream)
     except imagecodecs.Jpeg8Error:
-        if stream[at + 1] != _LOSSLESS_FRAME:
+        if process != _LOSSLESS_FRAME or not _has_sound_scan(stream):
             raise
-        # libjpeg-turbo refuses the Huffman tables that some devices write.
+        # libjpeg-turbo refuses slips in a scan's header, in fields that one grey plane never needs.
         return imagecodecs.jpegsof3_decode(stream)
+    # Where a stream is cut and then closed, libjpeg-turbo paints the rest mid-grey.
+    if not is_signed and (stored[-1] == 2 ** (depth - 1)).all():
+        raise UnusableError(TRUNCATED)
+    return stored
+
+
+def _find_segment(stream: bytes, markers: tuple[int, ...]) -> int:
+    at = 2
+    while (marker := stream[at + 1]) not in markers:
+        at += 1 if marker == 0xFF else 2 + int.from_bytes(stream[at + 2 : at + 4])
+    return at
+
+
+def _has_sound_scan(stream: bytes) -> bool:
+    """A known predictor and no stray marker. The lenient decoder makes a picture of anything."""
+    scan = stream[_find_segment(stream, (_SCAN,)) :]
+    return 1 <= scan[7] <= 7 and re.findall(b"\xff[^\0\xff]", scan[10:]) == [_END_OF_IMAGE]
 
 
 def _decode_native(dataset: Dataset, frame: int) -> NDArray[Any]:
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax == uid.RLELossless:
-        return pixel_array(dataset, index=frame, decoding_plugin="pydicom")
-    if syntax not in uid.UncompressedTransferSyntaxes:
-        raise UnusableError(f"unsupported transfer syntax {syntax}")
     size = dataset.Rows * dataset.Columns * count_frames(dataset) * dataset.BitsAllocated // 8
     if len(dataset.PixelData) < size:
         raise UnusableError(TRUNCATED)
-    return pixel_array(dataset, index=frame)
+    is_big_endian = dataset.original_encoding[1] is False
+    syntax = uid.ExplicitVRBigEndian if is_big_endian else uid.ExplicitVRLittleEndian
+    return _decode_words(dataset, frame, syntax)
+
+
+def _decode_words(dataset: Dataset, frame: int, syntax: uid.UID) -> NDArray[Any]:
+    """Uncompressed and RLE pixels are whole words, whose spare bits may hold anything."""
+    dataset.file_meta.TransferSyntaxUID = syntax
+    words, _ = get_decoder(syntax).as_array(
+        dataset,
+        index=frame,
+        decoding_plugin="pydicom" if syntax.is_compressed else "",
+        correct_unused_bits=False,  # type: ignore[arg-type]
+    )
+    # Some writers give the word's top bit as HighBit wherever the values lie.
+    below = (first(dataset, "HighBit") or 0) + 1 - dataset.BitsStored
+    if below > 0 and words.max() >= 2**dataset.BitsStored:
+        words = words >> below
+    return _within_bits_stored(words, dataset)
 
 
 def _within_bits_stored(stored: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
-    """The header says whether values are signed: JPEG cannot, and JPEG 2000 may say it wrongly."""
     spare = 16 - dataset.BitsStored
-    if first(dataset, "PixelRepresentation") == 1:
-        return (stored.astype(np.uint16) << spare).view(np.int16) >> spare
-    if stored.dtype.kind == "i":
-        return (stored.astype(np.uint16) << spare) >> spare
-    return stored
+    raised = stored.astype(np.uint16) << spare
+    return (raised.view(np.int16) if _is_signed(dataset) else raised) >> spare
+
+
+def _is_signed(dataset: Dataset) -> bool:
+    return first(dataset, "PixelRepresentation") == 1
+
+
+def _has_embedded_overlay(dataset: Dataset) -> bool:
+    """Old files keep overlays in the pixels' spare bits, and give an OverlayBitPosition."""
+    positions = (dataset.get((group, 0x0102)) for group in range(0x6000, 0x6020, 2))
+    return any(position and position.value for position in positions)

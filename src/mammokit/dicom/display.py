@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from mammokit.dicom.dataset import first, functional_group, text
+from mammokit.dicom.dataset import first, functional_group, text, values
 
 
 def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.float32]:
@@ -14,7 +14,8 @@ def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.fl
     lowest = min(0, int(stored.min()))
     levels = np.arange(lowest, int(stored.max()) + 1)
     offsets = stored if lowest == 0 else stored.astype(np.int32) - lowest
-    padding = _is_padding(levels, dataset)
+    ends = _padding_range(dataset)
+    padding = (levels >= ends[0]) & (levels <= ends[1]) if ends else np.zeros(len(levels), bool)
     rescaled = _modality_values(levels, dataset, frame)
 
     brightness = _values_of_interest(rescaled, dataset, frame)
@@ -28,27 +29,36 @@ def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.fl
     return np.where(padding, 0, brightness).astype(np.float32)[offsets]
 
 
-def has_bright_padding(dataset: Dataset, frame: int) -> bool:
-    """Such padding must be found at full resolution: averaged with tissue, it leaves a glow."""
-    value = first(dataset, "PixelPaddingValue")
-    if value is None:
+def must_stay_whole(dataset: Dataset, frame: int) -> bool:
+    """Whether padding must be found at full resolution, before it is averaged with tissue.
+
+    Bright padding would leave a glow. Without a window, any padding would enter the image's range.
+    """
+    if not (ends := _padding_range(dataset)):
         return False
-    rescaled = _modality_values(np.array([value]), dataset, frame)
+    rescaled = _modality_values(np.array(ends), dataset, frame)
     brightness = _values_of_interest(rescaled, dataset, frame)
-    level = value / 2**dataset.BitsStored if brightness is None else brightness[0]
-    return bool((1 - level if _is_inverted(dataset) else level) > 0.1)
+    if brightness is None:
+        return True
+    return bool((1 - brightness if _is_inverted(dataset) else brightness).max() > 0.1)
 
 
 def _is_inverted(dataset: Dataset) -> bool:
     return text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
 
 
-def _is_padding(levels: NDArray[Any], dataset: Dataset) -> NDArray[np.bool_]:
+def _padding_range(dataset: Dataset) -> list[int]:
+    """The lowest and highest stored value that is padding, if any is."""
     value, limit = first(dataset, "PixelPaddingValue"), first(dataset, "PixelPaddingRangeLimit")
     if value is None:
-        return np.zeros(len(levels), bool)
-    ends = (value, value if limit is None else limit)
-    return (levels >= min(ends)) & (levels <= max(ends))
+        return []
+    is_signed = first(dataset, "PixelRepresentation") == 1
+    return sorted(_word(end, is_signed) for end in (value, value if limit is None else limit))
+
+
+def _word(value: int, is_signed: bool) -> int:
+    """Sixteen bits that may have been written, or read, with the wrong sign."""
+    return (value + 2**15) % 2**16 - 2**15 if is_signed else value % 2**16
 
 
 def _modality_values(levels: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.float64]:
@@ -72,7 +82,7 @@ def _values_of_interest(
     if centre is None or width is None or width <= 0:
         return None
     centre, width = float(centre), float(width)
-    match text(voi, "VOILUTFunction"):
+    match first(voi, "VOILUTFunction"):
         case "SIGMOID":
             return 0.5 + 0.5 * np.tanh(2 * (x - centre) / width)
         case "LINEAR_EXACT":
@@ -85,19 +95,24 @@ def _values_of_interest(
 
 def _table(dataset: Dataset, sequence: str) -> Dataset | None:
     table = first(dataset, sequence)
-    return table if table and first(table, "LUTData") is not None else None
+    is_filled = table and len(values(table, "LUTDescriptor")) == 3 and values(table, "LUTData")
+    return table if is_filled else None
 
 
 def _entries(table: Dataset, dataset: Dataset) -> NDArray[np.float64]:
-    entries = table.LUTData
-    if isinstance(entries, bytes):
-        order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
-        in_bytes = (
-            len(entries) < 2 * (table.LUTDescriptor[0] or 65536) and table.LUTDescriptor[2] <= 8
-        )
-        entries = np.frombuffer(entries, "u1" if in_bytes else f"{order}u2")
-    return np.atleast_1d(entries).astype(np.float64)
+    count, _, bits = table.LUTDescriptor
+    count, words = count % 2**16 or 2**16, table.LUTData
+    if isinstance(words, bytes):
+        words = np.frombuffer(words, ">u2" if dataset.original_encoding[1] is False else "<u2")
+    entries = np.atleast_1d(words).astype("<u2")
+    if bits <= 8 and len(entries) < count:  # Two to a word.
+        entries = entries.view("u1")
+    return entries[:count].astype(np.float64)
 
 
 def _look_up(x: NDArray[Any], table: Dataset, entries: NDArray[np.float64]) -> NDArray[np.float64]:
-    return entries[np.clip(np.rint(x) - table.LUTDescriptor[1], 0, len(entries) - 1).astype(int)]
+    # An implicit-VR file cannot say that the first value is negative, as after a rescale it may be.
+    start = table.LUTDescriptor[1]
+    if x.min() < 0:
+        start = _word(start, is_signed=True)
+    return entries[np.clip(np.rint(x) - start, 0, len(entries) - 1).astype(int)]

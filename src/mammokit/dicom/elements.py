@@ -3,8 +3,10 @@
 Building a pydicom dataset takes several times as long, and archives hold millions of files.
 """
 
+import math
 import os
 import struct
+import warnings
 import zlib
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from mammokit.core.errors import UnusableError
 
 NOT_DICOM = "not a DICOM file"
 DAMAGED = "damaged DICOM file"
+TRUNCATED = "truncated image"
 
 TEXTS = {
     0x00020010: "TransferSyntaxUID",
@@ -83,6 +86,8 @@ SEQUENCES = {
 # Whose are the private groups in which Hologic hides a volume behind a secondary capture.
 CONTAINER_CREATOR = "ContainerCreator"
 _CREATORS = {0x7E010010: CONTAINER_CREATOR, 0x7F010010: CONTAINER_CREATOR}
+# Set where nothing, and so no pixel, follows the header.
+ENDS_WITH_HEADER = "EndsWithHeader"
 _LAST_GROUP = max(TEXTS | NUMBERS | SEQUENCES) >> 16
 
 _ITEM_GROUP, _ITEM, _END_OF_SEQUENCE = 0xFFFE, 0xE000, 0xE0DD
@@ -91,7 +96,7 @@ _UNDEFINED = 0xFFFFFFFF
 _LONG_VRS = "OB OD OF OL OV OW SQ SV UC UN UR UT UV"
 _SHORT_VRS = "AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US"
 _VRS = frozenset(f"{_LONG_VRS} {_SHORT_VRS}".encode().split())
-_BIG_ENDIAN, _DEFLATED = "1.2.840.10008.1.2.2", "1.2.840.10008.1.2.1.99"
+_DEFLATED = "1.2.840.10008.1.2.1.99"
 _FIRST_READ = 8192
 
 
@@ -114,10 +119,14 @@ class Elements(dict[str, Any]):
         )
 
     def numbers(self, keyword: str) -> list[float]:
+        """All of the element's values, or none if any is not a number."""
+        if keyword not in self:
+            return []
         try:
-            return [float(part) for part in self[keyword].split("\\")] if keyword in self else []
+            numbers = [float(part) for part in self[keyword].split("\\")]
         except ValueError:
             return []
+        return numbers if math.isfinite(sum(numbers)) else []
 
 
 _NOTHING = Elements()
@@ -128,7 +137,7 @@ def dataset_start(start: bytes) -> int | None:
     if start[128:132] == b"DICM":
         return 132
     # Without a preamble, a file opens on its meta group or on its identifying group.
-    return 0 if start[:2] in (b"\x02\x00", b"\x08\x00") else None
+    return 0 if start[:2] in (b"\x02\x00", b"\x08\x00", b"\x00\x08") else None
 
 
 def is_secondary_capture(elements: Elements) -> bool:
@@ -156,16 +165,19 @@ def read_elements(path: str | Path) -> Elements:
 
 
 def _read_file(data: bytes, at: int, size: int) -> Elements:
+    """Raises `struct.error` if the header runs on past `data`."""
     elements = Elements()
     at = _LITTLE.read(data, at, size, True, elements, last_group=0x0002)
-    syntax = elements["TransferSyntaxUID"]
-    if syntax == _DEFLATED:
+    if elements["TransferSyntaxUID"] == _DEFLATED:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        data, at = inflater.decompress(data[at:], 64 * len(data)), 0
+        data, at = inflater.decompress(data[at:], max(64 * len(data), 2**20)), 0
         size = len(data) if inflater.eof else _UNDEFINED
-    reader = _BIG if syntax == _BIG_ENDIAN else _LITTLE
+    # The first group is below 0x0100, so it shows the byte order, whatever is declared.
+    reader = _BIG if b"\0\0" < data[at : at + 2] < b"\1" else _LITTLE
     at = reader.read(data, at, size, True, elements, _LAST_GROUP)
-    if is_secondary_capture(elements):
+    if at >= size:
+        elements[ENDS_WITH_HEADER] = True
+    elif is_secondary_capture(elements):
         at = reader.read(data, at, size, True, elements, last_group=0x7E00)
         # Past a group length, to the creator and no further: hundreds of megabytes follow it.
         reader.read(data, at, min(size, at + 13), True, elements, last_group=0x7F01)
@@ -229,6 +241,8 @@ class _Reader:
         self, data: bytes, at: int, length: int, explicit: bool, into: list[Elements] | None
     ) -> int:
         """Read a sequence, or step over it if there is nowhere to put its items."""
+        if explicit and data[at - 8 : at - 6] == b"UN" and self is _BIG:
+            return _LITTLE._items(data, at, length, False, into)
         end = at + length
         while at < end:
             group, element, size = self.implicit(data, at)
@@ -258,7 +272,15 @@ def _decode_texts(elements: Elements) -> None:
         return
     for keyword, text in elements.items():
         if isinstance(text, str) and not (text.isascii() and text.isprintable()):
-            from pydicom.charset import convert_encodings, decode_bytes
+            elements[keyword] = _decode(text, names)
 
-            encodings = convert_encodings(names.split("\\"))
-            elements[keyword] = decode_bytes(text.encode("latin-1"), encodings, set())
+
+def _decode(text: str, character_sets: str) -> str:
+    from pydicom.charset import convert_encodings, decode_bytes
+
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            encodings = convert_encodings(character_sets.split("\\"))
+            return decode_bytes(text.encode("latin-1"), encodings, set())
+        except (ValueError, LookupError):
+            return text

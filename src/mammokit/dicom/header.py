@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mammokit.core.errors import UnusableError
-from mammokit.core.vocabulary import PHANTOM_UID_ROOT
-from mammokit.dicom.elements import Elements, read_elements
+from mammokit.core.vocabulary import PHANTOM_UID_ROOT, STANDARD_VIEWS
+from mammokit.dicom.elements import ENDS_WITH_HEADER, TRUNCATED, Elements, read_elements
 from mammokit.dicom.kinds import Kind, image_type, read_kind
 from mammokit.dicom.views import (
     IMPLANT_DISPLACED,
@@ -20,7 +20,7 @@ from mammokit.dicom.views import (
 )
 
 # Raised whenever `read_header` would answer differently, so that saved headers are read again.
-HEADER_VERSION = 2
+HEADER_VERSION = 3
 _LOSSY_SYNTAXES = tuple(f"1.2.840.10008.1.2.4.{suffix}" for suffix in (50, 51, 81))
 
 
@@ -68,7 +68,12 @@ def read_header(path: str | Path) -> Header:
         return Header(reason=str(error))
 
 
-def polarity_conflict(photometric: str, shape: str) -> str | None:
+def count_frames(elements: Elements) -> int:
+    return max(1, int(_number(elements, "NumberOfFrames") or 1))
+
+
+def polarity_conflict(elements: Elements) -> str | None:
+    photometric, shape = elements["PhotometricInterpretation"], elements["PresentationLUTShape"]
     if shape and (shape == "INVERSE") != (photometric == "MONOCHROME1"):
         return f"{photometric} is trusted over PresentationLUTShape {shape}, which contradicts it"
     return None
@@ -76,17 +81,15 @@ def polarity_conflict(photometric: str, shape: str) -> str | None:
 
 def _describe(elements: Elements) -> Header:
     side, view, modifiers, disagreement = read_position(elements)
-    frames = max(1, int(_number(elements, "NumberOfFrames") or 1))
-    kind = read_kind(elements, frames, view is not None)
+    frames = count_frames(elements)
+    kind = read_kind(elements, frames, view in STANDARD_VIEWS)
     if view == SPECIMEN:
         view, kind = None, kind if kind.name == "other" else Kind("other", SPECIMEN, SPECIMEN)
-    special = [each for each in modifiers if each not in (IMPLANT_DISPLACED, SUPPLEMENTARY)]
     day = _date(elements["StudyDate"]) or _date(elements["AcquisitionDate"])
     born, types = _date(elements["PatientBirthDate"]), image_type(elements)
     row_spacing, column_spacing = _spacing(elements)
-    polarity = elements["PhotometricInterpretation"], elements["PresentationLUTShape"]
     return Header(
-        reason=kind.reason or (f"{special[0]} view" if special else None),
+        reason=kind.reason or _why_unusable(elements, modifiers),
         patient_id=elements.get("PatientID"),
         study_uid=elements.get("StudyInstanceUID"),
         series_uid=elements.get("SeriesInstanceUID"),
@@ -99,7 +102,7 @@ def _describe(elements: Elements) -> Header:
         view=view,
         kind=kind.name,
         kind_rule=kind.rule,
-        warning=disagreement or polarity_conflict(*polarity),
+        warning=disagreement or polarity_conflict(elements),
         implant=elements["BreastImplantPresent"] == "YES",
         implant_displaced=IMPLANT_DISPLACED in modifiers,
         supplementary=SUPPLEMENTARY in modifiers,
@@ -118,8 +121,22 @@ def _describe(elements: Elements) -> Header:
         instance=_number(elements, "InstanceNumber"),
         depth_mm=_depth(elements),
         birth_mark=_mark(born.isoformat()) if born else None,
-        name_mark=_mark(re.sub(r"[\W_]+", "", elements["PatientName"].casefold())),
+        name_mark=_name_mark(elements["PatientName"], born),
     )
+
+
+def _why_unusable(elements: Elements, modifiers: list[str]) -> str | None:
+    if elements[ENDS_WITH_HEADER]:
+        return TRUNCATED
+    special = (each for each in modifiers if each not in (IMPLANT_DISPLACED, SUPPLEMENTARY))
+    return next((f"{each} view" for each in special), None)
+
+
+def _name_mark(name: str, born: date | None) -> int | None:
+    """Names change, so a birth date tells women apart better. Anonymisers favour 1 January."""
+    if born and (born.month, born.day) != (1, 1):
+        return None
+    return _mark(re.sub(r"[\W_]+", "", name.casefold()))
 
 
 def _mark(text: str) -> int | None:
@@ -166,12 +183,17 @@ def _is_tile(elements: Elements) -> bool:
 
 def _spacing(elements: Elements) -> tuple[float | None, float | None]:
     """In the breast (PS3.3 10.7.1): a PixelSpacing equal to the detector's is not yet corrected."""
-    detector = elements.numbers("ImagerPixelSpacing")
-    spacing = elements.of_frame("PixelMeasuresSequence").numbers("PixelSpacing")
-    if detector and spacing in ([], detector):
-        spacing = [each / magnification(elements) for each in detector]
-    spacing = spacing or elements.numbers("NominalScannedPixelSpacing")
-    return (spacing[0], spacing[1]) if len(spacing) == 2 and min(spacing) > 0 else (None, None)
+    detector = _pair(elements, "ImagerPixelSpacing")
+    stated = _pair(elements.of_frame("PixelMeasuresSequence"), "PixelSpacing")
+    if detector and stated in (None, detector):
+        factor = magnification(elements)
+        return detector[0] / factor, detector[1] / factor
+    return stated or _pair(elements, "NominalScannedPixelSpacing") or (None, None)
+
+
+def _pair(elements: Elements, keyword: str) -> tuple[float, float] | None:
+    lengths = elements.numbers(keyword)
+    return (lengths[0], lengths[1]) if len(lengths) == 2 and min(lengths) > 0 else None
 
 
 def _depth(elements: Elements) -> float | None:

@@ -11,22 +11,19 @@ _LETTERS = ("RL", "AP", "FH")
 
 def is_upside_down(dataset: Dataset, frame: int) -> bool:
     """Upright, the rows run towards her feet or, in a CC view, towards her other breast."""
-    down = _downwards(dataset, frame)
-    if "H" in down or "F" in down:
-        return "H" in down
     anatomy = functional_group(dataset, "FrameAnatomySequence", frame)
     side = text(dataset, "ImageLaterality") or text(anatomy, "FrameLaterality")
-    return down[:1] == (side or text(dataset, "Laterality") or None)
+    return _downwards(dataset, frame) in ("H", side or text(dataset, "Laterality"))
 
 
-def _downwards(dataset: Dataset, frame: int) -> str:
-    """The letters of the direction of rising row number, or nothing."""
-    letters = values(dataset, "PatientOrientation")
-    if len(letters) == 2:
-        return str(letters[1]).strip()
+def _downwards(dataset: Dataset, frame: int) -> str | None:
+    """The letter of the main direction of rising row number."""
+    _, _, letters = text(dataset, "PatientOrientation").partition("\\")
+    if letters:
+        return letters[0]
     plane = functional_group(dataset, "PlaneOrientationSequence", frame)
-    cosines = np.array(values(plane, "ImageOrientationPatient")[3:6], float)
-    axes = np.argsort(-np.abs(cosines))
-    return "".join(
-        _LETTERS[axis][int(cosines[axis] > 0)] for axis in axes if abs(cosines[axis]) > 0.3
-    )
+    cosines = [float(each or 0) for each in values(plane, "ImageOrientationPatient")[3:]]
+    if len(cosines) != 3 or not any(cosines):
+        return None
+    axis = np.abs(cosines).argmax()
+    return _LETTERS[axis][cosines[axis] > 0]

@@ -11,7 +11,7 @@ SPECIMEN = "specimen"
 IMPLANT_DISPLACED = "implant displaced"
 # A whole standard view, taken again to show one part better.
 SUPPLEMENTARY = "supplementary"
-_SPOT, _MAGNIFICATION = "spot compression", "magnification"
+_SPOT, _MAGNIFICATION, _EXAGGERATED = "spot compression", "magnification", "exaggerated"
 
 # SNOMED CT first, then the legacy SNOMED RT values.
 _VIEW_CODES = {
@@ -21,6 +21,7 @@ _VIEW_CODES = {
     "LM": ("399352003", "R-10228"),
     "LMO": ("399099002", "R-10230"),
     "FB": ("399196006", "R-10244"),
+    "XCC": ("399265009", "R-102CF"),
     "XCCL": ("399192008", "R-1024A", "Y-X1770"),
     "XCCM": ("399101009", "R-1024B", "Y-X1771"),
     "SIO": ("399188001", "R-102D0"),
@@ -46,20 +47,22 @@ _MODIFIER_CODES = {
 _MEANINGS = {
     code: meaning for meaning, codes in (_VIEW_CODES | _MODIFIER_CODES).items() for code in codes
 }
+# With the short forms that are written on the images: LSCC, RMMLO, LCCRL.
 _MODIFIER_WORDS = {
-    _SPOT: r"\b(?:SPOT|SPT)",
-    _MAGNIFICATION: r"\bMAG",
+    _SPOT: r"\b(?:SPOT|SPT|[LR]?S(?:CC|MLO)\b)",
+    _MAGNIFICATION: r"\b(?:MAG|[LR]?M(?:CC|MLO)\b)",
     IMPLANT_DISPLACED: r"(?:CC|MLO) ?ID\b|\bIMPLANT DISPL|\bEKLUND",
-    "rolled": r"\bROLL",
-    "cleavage": r"\bCLEAVAGE",
-    "exaggerated": r"\bEXAGGERATED",
+    "rolled": r"\bROLL|CC ?R[LM]\b",
+    "cleavage": r"\bCLEAVAGE|CC ?CV\b",
+    "axillary tail": r"\bAXILLARY TAIL|MLO ?AT$",
+    "tangential": r"\bTANGENTIAL|(?:CC|MLO) ?TAN\b",
+    _EXAGGERATED: r"\bEXAGGERATED|\b[LR]?XCC",
 }
 # A whole word such as MLO, RCC or LCCID, so that XCCL is never CC and ML never MLO.
 _VIEW_WORD = re.compile(rf"\b([LR]??) ?({'|'.join(STANDARD_VIEWS + SPECIAL_VIEWS)})(?:ID)?\b")
 _SPELLED_OUT = {
     r"CRANIO ?CAUDAL": "CC",
     r"MEDIO ?LATERAL OBLIQUE": "MLO",
-    r"\b(L)EFT\b|\b(R)IGHT\b": r"\1\2",
 }
 _TEXTS = ("ViewPosition", "SeriesDescription", "ProtocolName")
 
@@ -78,24 +81,22 @@ def view_code(view: str) -> str:
 def read_position(elements: Elements) -> Position:
     """From codes, else ViewPosition, else descriptions. A side is never guessed."""
     worded = [_read_words(elements[keyword]) for keyword in _TEXTS]
-    code = elements.first("ViewCodeSequence")
-    coded = _MEANINGS.get(code["CodeValue"])
+    coded = _MEANINGS.get(elements.first("ViewCodeSequence")["CodeValue"])
     views = [coded if coded in _VIEW_CODES else None, *(words.view for words in worded)]
     stated = (
         elements["ImageLaterality"],
         elements.of_frame("FrameAnatomySequence")["FrameLaterality"],
         elements["Laterality"],
+        *{"LEFT", "RIGHT"}.intersection(elements["ImageType"].split("\\")[3:4]),  # Siemens
     )
     sides = [*(side[:1].upper() for side in stated), *(words.side for words in worded)]
     side, view = next(filter(None, sides), None), next(filter(None, views), None)
 
-    items = (*code["ViewModifierCodeSequence"], *elements["ViewModifierCodeSequence"])
-    modifiers = {_MEANINGS.get(item["CodeValue"], "") for item in items}
-    modifiers.update(*(words.modifiers for words in worded))
-    acquisition = elements.first("XRay3DAcquisitionSequence") or elements
-    modifiers.update(_paddle(acquisition["PaddleDescription"] or elements["PaddleDescription"]))
-    if magnification(acquisition) >= 1.5:
-        modifiers.add(_MAGNIFICATION)
+    modifiers = _stated_modifiers(elements).union(*(words.modifiers for words in worded))
+    if coded in _MODIFIER_CODES:
+        modifiers.add(coded)
+    if view and view.startswith("XCC"):
+        modifiers.discard(_EXAGGERATED)  # The view says so itself.
 
     conflicts = [
         f"the header gives the {what} as both {chosen} and {other}"
@@ -106,9 +107,24 @@ def read_position(elements: Elements) -> Position:
     return Position(
         side if side in ("L", "R") else None,
         view,
-        sorted(modifiers - {""}),
+        sorted(modifiers),
         conflicts[0] if conflicts else None,
     )
+
+
+def _stated_modifiers(elements: Elements) -> set[str]:
+    """From codes, the paddle and the geometry. An unknown code still sets an image apart."""
+    modifiers = {
+        _MEANINGS.get(item["CodeValue"], SUPPLEMENTARY)
+        for holder in (elements.first("ViewCodeSequence"), elements)
+        for item in holder["ViewModifierCodeSequence"]
+        if item["CodeValue"]
+    }
+    for holder in (elements, *elements["XRay3DAcquisitionSequence"]):
+        modifiers.update(_paddle(holder["PaddleDescription"]))
+        if magnification(holder) >= 1.5:
+            modifiers.add(_MAGNIFICATION)
+    return modifiers
 
 
 def magnification(elements: Elements) -> float:
@@ -129,11 +145,14 @@ def _read_words(text: str) -> Position:
     for long, short in _SPELLED_OUT.items():
         text = re.sub(long, short, text)
     found = _VIEW_WORD.findall(text)
-    sides = {side for side, _ in found if side} | {*text.split()} & {"L", "R"}
+    words = set(text.split())
+    # A lone letter is a side only beside a view: in "R/O mass" it is not.
+    names = {"LEFT", "RIGHT", "L", "R"} if found or len(words) == 1 else {"LEFT", "RIGHT"}
+    sides = {side for side, _ in found if side} | {word[0] for word in words & names}
     views = {view for _, view in found}
     return Position(
         sides.pop() if len(sides) == 1 else None,
         SPECIMEN if "SPECIMEN" in text else views.pop() if len(views) == 1 else None,
-        [modifier for modifier, words in _MODIFIER_WORDS.items() if re.search(words, text)],
+        [modifier for modifier, pattern in _MODIFIER_WORDS.items() if re.search(pattern, text)],
         None,
     )

@@ -5,8 +5,10 @@ So a losslessly stored image reaches a model as the same numbers whatever its tr
 
 import io
 import math
+from contextlib import suppress
 from typing import Any
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -16,13 +18,22 @@ _CODING_STYLE = b"\xff\x52"
 
 
 def bare_codestream(stream: bytes) -> bytes:
-    """Some files wrap it in JP2 boxes, although the standard forbids them."""
-    return stream[max(0, stream.find(_START_OF_CODESTREAM)) :]
+    """Empty if there is none. Some files wrap it in JP2 boxes, which the standard forbids."""
+    start = stream.find(_START_OF_CODESTREAM, 0, 4096)
+    return stream[start:] if start >= 0 else b""
 
 
-def readable_levels(stream: bytes) -> int:
+def read(stream: bytes, levels: int) -> tuple[NDArray[Any], int]:
+    """A bare codestream's values, and how often they are halved: `levels` times, or never."""
+    if 0 < levels <= _readable_levels(stream):
+        with suppress(OSError):  # A tile may have fewer levels than the stream's header says.
+            return _read_reduced(stream, levels), levels
+    return imagecodecs.jpeg2k_decode(stream), 0
+
+
+def _readable_levels(stream: bytes) -> int:
     """The wavelet levels of an unsigned codestream that starts at the origin, else 0."""
-    if stream[:4] != _START_OF_CODESTREAM or any(stream[16:24]) or stream[42] & 0x80:
+    if any(stream[16:24]) or stream[42] & 0x80:
         return 0
     at = 2
     while at < len(stream) and stream[at : at + 2] != _CODING_STYLE:
@@ -30,7 +41,7 @@ def readable_levels(stream: bytes) -> int:
     return stream[at + 9] if at + 9 < len(stream) else 0
 
 
-def read_reduced(stream: bytes, levels: int) -> NDArray[Any]:
+def _read_reduced(stream: bytes, levels: int) -> NDArray[Any]:
     with Image.open(io.BytesIO(stream), formats=["JPEG2000"]) as image:
         # Pillow rounds the reduced size to the nearest pixel, but the codec rounds it up.
         width, height = (math.ceil(length / 2**levels) << levels for length in image.size)

@@ -18,6 +18,7 @@ def check_readable(pixels: Pixels) -> None:
         raise UnusableError(f"image under {FEWEST_PIXELS} pixels across")
     rows, columns = (max(1, length // 128) for length in pixels.shape)
     sample = pixels[::rows, ::columns]
+    sample = sample[_inside_frame(sample)]
     low, high = np.percentile(sample, [0.5, 99.5])
     if high - low < 0.01:
         raise UnusableError(BLANK)
@@ -31,7 +32,8 @@ def check_readable(pixels: Pixels) -> None:
 
 def air_is_bright(pixels: Pixels) -> bool:
     """Air is featureless and surrounds the breast. An image's negative gets the other answer."""
-    small = resize(pixels, (128, 128))[4:-4, 4:-4]
+    pixels = pixels[_inside_frame(pixels)]
+    small = resize(pixels[_inside_frame(1 - pixels)], (128, 128))[4:-4, 4:-4]
     low, high = np.percentile(small, [1, 99])
     level = (small - low) / max(high - low, 1e-6)
     flat = cv2.morphologyEx(level, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < 0.04
@@ -43,12 +45,41 @@ def air_is_bright(pixels: Pixels) -> bool:
 
 def find_breast(pixels: Pixels) -> tuple[Pixels, float]:
     """Each pixel's share of breast, and the brightness of air."""
+    inside, share = _inside_frame(pixels), np.zeros(pixels.shape, np.float32)
+    share[inside], air = _largest_solid(pixels[inside])
+    return share, air
+
+
+def _inside_frame(pixels: Pixels) -> tuple[slice, slice]:
+    """What a wide white frame encloses, or everything. Narrow frames do no harm."""
+    white = pixels > 0.88 * pixels.max()  # Lossy compression ripples a frame.
+    (top, bottom), (left, right) = (
+        (int(lines.argmin()), len(lines) - int(lines[::-1].argmin()))
+        for lines in (white.mean(axis=1) > 0.98, white.mean(axis=0) > 0.98)
+    )
+    (height, width), box = white.shape, white[top:bottom, left:right]
+    if min(box.shape) < FEWEST_PIXELS // 2:
+        return slice(None), slice(None)
+    # A frame ends along a straight line, but white air goes on around the breast.
+    edges = (box, box[::-1], box.T, box.T[::-1])
+    bands = (top, height - bottom, left, width - right)
+    top, bottom, left, right = (
+        # One more line, where resampling has blurred it.
+        band + 1 if band and edge[: len(edge) // 32 + 2].mean(axis=1).min() < 0.3 else 0
+        for band, edge in zip(bands, edges, strict=True)
+    )
+    if max(top, bottom) <= height / 22 and max(left, right) <= width / 22:
+        return slice(None), slice(None)
+    return slice(top, height - bottom), slice(left, width - right)
+
+
+def _largest_solid(pixels: Pixels) -> tuple[Pixels, float]:
     height, width = pixels.shape
     smooth = cv2.GaussianBlur(pixels, (0, 0), sigmaX=width / 340, sigmaY=height / 340)
     margin = height // 25 + 1, width // 25 + 1
-    inside_frame = smooth[margin[0] : -margin[0] : 2, margin[1] : -margin[1] : 2]
-    air, brightest = np.percentile(inside_frame, [2, 99.5])
-    tissue = inside_frame[inside_frame >= air + 0.1 * (brightest - air)]
+    middle = smooth[margin[0] : -margin[0] : 2, margin[1] : -margin[1] : 2]
+    air, brightest = np.percentile(middle, [2, 99.5])
+    tissue = middle[middle >= air + 0.1 * (brightest - air)]
     level = (smooth - air) / max(np.median(tissue) - air, 1e-6)
 
     # Grey opening removes frames and lettering, and cuts the bridges that they make.
@@ -88,5 +119,8 @@ def bounding_box(breast: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float6
 def chest_wall_is_right(breast: Pixels) -> bool:
     """The breast is tallest at the chest wall. This says nothing of which breast it is."""
     heights = breast.sum(axis=0)
+    margin = len(heights) // 32 + 1
+    if not (heights[:margin].any() or heights[-margin:].any()):  # A frame keeps it off the edge.
+        heights = np.trim_zeros(heights)
     quarter = max(1, len(heights) // 4)
     return bool(heights[-quarter:].sum() > heights[:quarter].sum())

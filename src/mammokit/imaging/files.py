@@ -10,7 +10,9 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.dataset import count_frames, is_dicom, open_dicom
 from mammokit.dicom.decoders import check_size, decode
-from mammokit.dicom.display import display, has_bright_padding
+from mammokit.dicom.display import display, must_stay_whole
+from mammokit.dicom.elements import read_elements
+from mammokit.dicom.kinds import HOLOGIC_CONTAINER, is_hologic_container
 from mammokit.dicom.orientation import is_upside_down
 from mammokit.imaging.frame import Frame, Pixels, Size, Transform
 
@@ -21,13 +23,13 @@ def read_frame(path: Path, at_least: Size | None = None, frame: int | None = Non
     """A 2D image or a volume's `frame`: whole, or no smaller than `at_least` if that is faster."""
     if not is_dicom(path):
         return Frame(_read_picture(path))
+    if is_hologic_container(read_elements(path)):
+        raise UnusableError(f"it is {HOLOGIC_CONTAINER}")
     with open_dicom(path) as dataset:
         if frame is None and count_frames(dataset) > 1:
             raise UnusableError(f"a volume of {count_frames(dataset)} frames, not a 2D image")
         frame = frame or 0
-        stored, step = decode(
-            dataset, frame, None if has_bright_padding(dataset, frame) else at_least
-        )
+        stored, step = decode(dataset, frame, None if must_stay_whole(dataset, frame) else at_least)
         pixels = _as_blocks(display(stored, dataset, frame), step)
         return Frame(pixels, Transform((step, step)), upside_down=is_upside_down(dataset, frame))
 

@@ -6,8 +6,7 @@ from mammokit.core.errors import UnusableError
 from mammokit.core.progress import log
 from mammokit.dicom.dataset import is_dicom
 from mammokit.dicom.elements import Elements, read_elements
-from mammokit.dicom.header import polarity_conflict
-from mammokit.dicom.kinds import HOLOGIC_CONTAINER, is_hologic_container
+from mammokit.dicom.header import count_frames, polarity_conflict
 from mammokit.imaging.breast import BLANK, air_is_bright
 from mammokit.imaging.files import read_frame
 from mammokit.imaging.frame import Pixels
@@ -16,9 +15,7 @@ from mammokit.imaging.frame import Pixels
 def render(path: Path, frame: int | None) -> Pixels:
     """`frame` counts from 1, as viewers do. A volume shows its middle frame unless one is asked."""
     elements = read_elements(path) if is_dicom(path) else Elements()
-    if is_hologic_container(elements):
-        raise UnusableError(f"it is {HOLOGIC_CONTAINER}")
-    frames = max(1, int(next(iter(elements.numbers("NumberOfFrames")), 1)))
+    frames = count_frames(elements)
     if frame is None:
         frame = frames // 2 + 1
         if frames > 1:
@@ -28,8 +25,7 @@ def render(path: Path, frame: int | None) -> Pixels:
     pixels = read_frame(path, frame=frame - 1).pixels
     if pixels.min() == pixels.max():
         raise UnusableError(BLANK)
-    polarity = elements["PhotometricInterpretation"], elements["PresentationLUTShape"]
-    if conflict := polarity_conflict(*polarity):
+    if conflict := polarity_conflict(elements):
         air = (
             "bright, so this may be a negative"
             if air_is_bright(pixels)
