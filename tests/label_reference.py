@@ -141,8 +141,7 @@ def default_outcome(her, exam, rules):
     start, full_end = exam.day, exam.day + rules.window_days
     next_screens = [other.day for other in screens(her) if other.day > start]
     end = min([full_end, *(day - 1 for day in next_screens)])
-    data_end = rules.data_end if rules.registry_complete is None else rules.registry_complete
-    if data_end is not None and full_end > data_end:
+    if any(day is not None and full_end > day for day in (rules.data_end, rules.registry_complete)):
         return EXCLUDED
     if category(exam) in ("", "6") or (category(exam), rules.birads_3) == ("3", "exclude"):
         return EXCLUDED
@@ -185,7 +184,8 @@ def default_outcome(her, exam, rules):
         return EXCLUDED
     exams = [other for other in dated_exams(her) if start <= other.day <= end]
     for other in exams:
-        if category(other) == "6" and not any(cancer.day <= other.day for cancer in hers):
+        recent = [c for c in hers if 0 <= other.day - c.day <= rules.same_cancer_days]
+        if category(other) == "6" and not recent:
             return EXCLUDED
     found = [result for day, result in results(her) if start <= day <= end]
     if any(result.pathology == "other" for result in found):

@@ -27,6 +27,7 @@ def load(hospital, **options):
 
 
 def test_the_worked_example_gives_each_outcome(hospital):
+    edit(hospital / "patients.csv", "10/03/1955,", "10/03/1955,01/01/1900")  # Alive.
     cohort = load(hospital)
     labels = api.label(cohort).set_index("exam_id").query("recalled.notna()")
     assert labels["outcome"].to_dict() == {

@@ -69,10 +69,11 @@ def read_history(cohort: Cohort, settings: LabelSettings) -> History:
     return History(exams, findings, procedures, cancers, women)
 
 
-def unrecorded_cancers(history: History) -> pd.DataFrame:
-    """Exams that show a known cancer of which no pathology or registry entry has yet told."""
+def unrecorded_cancers(history: History, settings: LabelSettings) -> pd.DataFrame:
+    """Exams that show a known cancer which no recent diagnosis explains."""
     known = history.exams[is_graded(history.exams["grade"], "6")]
-    return known[~Timeline(history.cancers).has(known["woman"], 0, known["day"])]
+    since = known["day"] - settings.same_cancer_days
+    return known[~Timeline(history.cancers).has(known["woman"], since, known["day"])]
 
 
 def _numbers(values: pd.Series, codes: dict[str, int], blank: int) -> Integers:

@@ -40,13 +40,13 @@ def judge(history: History, settings: LabelSettings) -> Verdict:
     cleared, suspicious = _work_ups(exams, recalled, np.minimum(last, day + settings.workup))
 
     registry_end = timeline.day(settings.registry_complete)
-    data_end = registry_end if settings.registry_complete else timeline.day(settings.data_end)
+    data_end = min(registry_end, timeline.day(settings.data_end))
     # The whole window, even if she came back early: coming back depends on the outcome.
     runs_past_end = day + settings.window > data_end
     in_registry = (registry_end < NEVER) & (end <= history.women["left_on"].to_numpy()[woman])
     any_exam = Timeline(exams[["woman", "day"]])
     seen_later = any_exam.has(woman, day + settings.window + 1, day + settings.confirm)
-    unrecorded = Timeline(unrecorded_cancers(history)).has(woman, day, last)
+    unrecorded = Timeline(unrecorded_cancers(history, settings)).has(woman, day, last)
     is_recalled = recalled > 0
     is_unwanted_3 = is_graded(exams["grade"], "3") & (settings.birads_3 == "exclude")
 

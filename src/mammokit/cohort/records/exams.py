@@ -47,6 +47,8 @@ def add_women(exams: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd
     patients = exams[["patient_id"]].drop_duplicates(ignore_index=True)
     if len(rows):
         women = collapse(rows, ["patient_id"]).set_index("patient_id")
+        for name in women.columns.intersection(["death", "moved_away"]):
+            women[name] = _real(women[name])
         patients = patients.join(women.filter(_OF_WOMEN), on="patient_id")
         for name in women.columns.difference(_OF_WOMEN, sort=False):
             known = exams["patient_id"].map(women[name])
@@ -61,6 +63,10 @@ def _age(born: pd.Series, day: pd.Series) -> pd.Series:
     def digits(dates: pd.Series) -> pd.Series:
         return 10_000 * dates.dt.year + 100 * dates.dt.month + dates.dt.day
 
-    years = (digits(day) - digits(born)) // 10_000
-    years = years.mask(years < 0, years + 100)  # A two-digit year was read a century late.
-    return years.where(born.dt.year > 1900)  # Systems write 1900 for unknown.
+    years = (digits(day) - digits(_real(born))) // 10_000
+    return years.mask(years < 0, years + 100)  # A two-digit year was read a century late.
+
+
+def _real(dates: pd.Series) -> pd.Series:
+    """Systems write 1900 where there is no date."""
+    return dates.where(dates.dt.year > 1900)
