@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from mammokit.audit.analysis import Exams, analyse
-from mammokit.audit.density import DensityReadings
+from mammokit.audit.analysis import analyse
+from mammokit.audit.density.readings import DensityReadings
+from mammokit.audit.exams import Exams
 from mammokit.audit.settings import Uncertainty
 from mammokit.core.runner import run
 

@@ -127,8 +127,9 @@ def test_a_weight_counts_as_that_many_copies(audit):
 
 def test_a_planted_gap_is_found_and_an_absent_one_is_not(audit):
     result = audit(exams(600, noise=np.tile([0.3, 1.0], 300)), by=["room"])
-    assert result.findings[1].startswith("By room: a gap. For 1, accuracy is")
-    assert "no gap found" in audit(exams(600), by=["room"]).findings[1]
+    assert result.findings[1].startswith("By room: a gap in accuracy, which is")
+    assert "lower for 1 than for 0" in result.findings[1]
+    assert "By room: no gap larger than" in audit(exams(600), by=["room"]).findings[1]
 
 
 def test_tiny_and_one_class_groups_get_reasons(audit):

@@ -41,20 +41,26 @@ except api.MammokitError as error:
 
 
 @pytest.mark.parametrize(
-    ("page", "result"), [("commands", "report/report.html"), ("records", "unmatched.csv")]
+    ("page", "result"),
+    [
+        ("commands", "report/report.html"),
+        ("records", "unmatched.csv"),
+        ("analysts-guide", "report/report.html"),
+    ],
 )
 def test_the_guides_commands_run_as_written(mammokit, tmp_path, monkeypatch, page, result):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     guide = (ROOT / f"docs/{page}.md").read_text().partition("```sh\n")[2].partition("```")[0]
-    for line in guide.splitlines():
+    for line in guide.replace("\\\n", " ").splitlines():
         status, printed = mammokit(*shlex.split(line)[1:])
         assert status == 0, printed
     assert (tmp_path / result).exists()
 
 
-def test_the_demo_ends_in_two_reports(tmp_path):
-    audit, study = api.demo(tmp_path / "demo", women=30)
+def test_the_demo_ends_in_three_reports(tmp_path):
+    detection, audit, study = api.demo(tmp_path / "demo", women=30)
+    assert "Cancer detection audit" in detection.read_text()
     assert "Breast density audit" in audit.read_text() and "Multisite" in study.read_text()
 
 
@@ -86,7 +92,8 @@ def test_the_doctor_passes_and_names_a_remedy_when_a_check_fails(mammokit, monke
         ("predict density-base {cohort} --split tests --out a.csv", "It has: test, train"),
         ("predict density-base . --out a.csv", "no DICOM images"),
         ("audit nothing.csv --out r", "does not exist"),
-        ("audit mine.csv --cohort {cohort} --out r", "Check --cohort"),
+        ("audit mine.csv --out r", "--score for detection"),
+        ("audit mine.csv --cohort {cohort} --predicted note --out r", "Check --cohort"),
         ("study density {cohort} --out s --set draws=0", "draws"),
     ],
 )

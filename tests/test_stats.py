@@ -7,7 +7,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from mammokit.stats import agreement, differences, ranking
-from mammokit.stats.bootstrap import Design, estimate
+from mammokit.stats.bootstrap import Design, Draw, estimate
 from mammokit.stats.intervals import interval, score_interval
 
 seeds = st.integers(0, 10_000)
@@ -44,7 +44,7 @@ def test_a_resample_gives_what_scikit_learn_gives_on_its_rows(seed):
         ),
     ]
     for measure, expected in pairs:
-        assert measure.compute(counts)[0] == pytest.approx(expected)
+        assert measure.compute(Draw(counts))[0] == pytest.approx(expected)
 
 
 @given(seeds)

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mammokit.core.errors import require_models
-
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -47,19 +45,22 @@ def study(
     *,
     out: str | Path,
     targets: Sequence[str | Path | Cohort] = (),
+    scores: str | Path | pd.DataFrame | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
     force: bool = False,
 ) -> Audit:
     """Run a paper's whole experiment. After an interruption, the same call goes on from there."""
-    require_models()
     from mammokit.cohort.cohort import open_cohort
     from mammokit.core import registry
     from mammokit.core.output import output_folder
+    from mammokit.studies.request import Request
 
     paper = registry.find("mammokit.studies", name, "study")
-    source, others = open_cohort(cohort), [open_cohort(target) for target in targets]
+    others = [open_cohort(target) for target in targets]
+    table = Path(scores) if isinstance(scores, str) else scores
+    request = Request(open_cohort(cohort), settings or {}, workers, others, table)
     with output_folder(Path(out), "study", force=force) as folder:
-        result: Audit = paper.run(source, others, settings or {}, folder, workers)
+        result: Audit = paper.run(request, folder)
         result.save(folder)
     return result

@@ -23,17 +23,25 @@ def simulate(
     site: str | None = None,
     height: int = 320,
     images: bool = True,
+    exports: bool = False,
     workers: int | None = None,
     force: bool = False,
 ) -> Path:
-    """Write a phantom archive: `images/`, `manifest.csv` and `truth.csv`."""
+    """Write a phantom archive: `images/`, `manifest.csv` and `truth.csv`.
+
+    With `exports`, write instead a programme's reports, registry and vendor's scores.
+    """
     from mammokit.core.output import output_folder
     from mammokit.phantom import simulation
+    from mammokit.phantom.exports import write_exports
 
     values = {"women": women, "seed": seed, "kinds": kinds, "site": site, "height": height}
     settings = simulation.Simulation.parse(values | {"images": images}, "simulate")
     with output_folder(Path(out), "simulation", force=force) as folder:
-        simulation.simulate(settings, folder, workers)
+        if exports:
+            write_exports(folder, settings.women, settings.seed)
+        else:
+            simulation.simulate(settings, folder, workers)
     return Path(out)
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from mammokit.api.auditing import audit, study
-from mammokit.api.cohorts import index, simulate, split
+from mammokit.api.cohorts import import_dataset, index, simulate, split
+from mammokit.api.labelling import label
 from mammokit.api.modelling import adapt, predict, train
 from mammokit.core.errors import require_models
 from mammokit.core.progress import log
@@ -12,7 +13,7 @@ from mammokit.core.progress import log
 def demo(
     out: str | Path = "demo", *, women: int = 400, workers: int | None = None, force: bool = False
 ) -> list[Path]:
-    """Train on one site's FFDM, adapt to another's synthetic 2D, and audit. Returns the reports."""
+    """Train, adapt and audit a density model, and audit a vendor's scores. Returns the reports."""
     require_models()
     from mammokit.core.output import claim_folder
 
@@ -44,4 +45,22 @@ def demo(
     log.info("Running the density paper's study.")
     brief = small | {"sizes": [25, 100, 250]}
     study("density", north, targets=[south], settings=brief, out=out / "study", workers=workers)
-    return [out / "audit" / "report.html", out / "study" / "report.html"]
+    return [_detection(out, women, workers), out / "audit/report.html", out / "study/report.html"]
+
+
+def _detection(out: Path, women: int, workers: int | None) -> Path:
+    log.info("Auditing a simulated vendor's scores against a simulated hospital's records.")
+    exports = simulate(out / "exports", women=100 * women, exports=True)
+    hospital = import_dataset("tables", exports, out=out / "hospital")
+    label(hospital)
+    audit(
+        exports / "vendor.csv",
+        cohort=hospital,
+        unit="Accession",
+        threshold=0.1,
+        by=["race", "age", "density"],
+        claimed=exports / "claims.csv",
+        workers=workers,
+        out=out / "detection",
+    )
+    return out / "detection/report.html"

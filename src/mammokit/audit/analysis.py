@@ -1,66 +1,46 @@
 """Every metric of every model in every group, with intervals and comparisons."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 import pandas as pd
 
+from mammokit.audit import comparisons
+from mammokit.audit.exams import Exams
+from mammokit.audit.formats import metric_and_horizon
 from mammokit.audit.settings import Uncertainty
-from mammokit.audit.subgroups import OVERALL, in_order
-from mammokit.stats import bootstrap, differences
-from mammokit.stats.arrays import Flags, Floats
+from mammokit.audit.subgroups import OVERALL
+from mammokit.core.runner import count_workers
+from mammokit.stats import bootstrap
+from mammokit.stats.arrays import Flags
 from mammokit.stats.bootstrap import Design, Estimate, Measure
-from mammokit.stats.intervals import interval
+from mammokit.stats.intervals import Figure, interval
 
-REST = "rest"
-FEWEST_FOR_COMPARISON = 20
 METRICS_COLUMNS = [
     *("model", "factor", "group", "metric", "horizon"),
     *("estimate", "lower", "upper", "n", "n_positive", "note"),
 ]
-COMPARISONS_COLUMNS = [
-    *("kind", "factor", "metric", "horizon", "a", "b"),
-    *("difference", "lower", "upper", "p", "p_adjusted", "model", "note"),
-]
+# Each metric, as `auc` or with its horizon as `auc@5`, or the reason why it cannot be had.
+Measures = Mapping[str, Measure | Figure | str]
 
 
 class Readings(Protocol):
     """One model's answers beside the truth, row by row."""
 
-    COMPARED: ClassVar[tuple[str, ...]]  # the metrics on which groups are set against the rest
+    @property
+    def compared(self) -> tuple[str, ...]:
+        """The metrics on which groups are set against the rest, as one family of tests."""
 
     @property
-    def positive(self) -> Flags: ...
+    def explored(self) -> tuple[str, ...]:
+        """Those on which they are too, without correction."""
 
-    def measures(self, rows: Flags, design: Design) -> Mapping[str, Measure | str]:
-        """Each metric on these rows, or the reason why it cannot be had."""
+    def positive_at(self, horizon: int | None) -> Flags: ...
 
-
-@dataclass(frozen=True)
-class Exams:
-    """Whose the audited rows are, what they weigh, and their groups."""
-
-    groups: pd.DataFrame
-    patients: pd.Series | None = None
-    weights: Floats | None = None
-
-    def __len__(self) -> int:
-        return len(self.groups)
-
-    def design(self, by_woman: bool = True) -> Design:
-        women = np.arange(len(self))
-        if by_woman and self.patients is not None:
-            women = pd.factorize(self.patients, sort=True)[0]
-        weights = np.ones(len(self)) if self.weights is None else self.weights
-        return Design(women, weights, int(women.max()) + 1)
-
-    def each_group(self) -> Iterator[tuple[str, str, Flags]]:
-        yield OVERALL, OVERALL, np.ones(len(self), bool)
-        for factor, labels in self.groups.items():
-            for group in in_order(labels):
-                yield factor, group, (labels == group).to_numpy(bool)
+    def measures(self, rows: Flags, design: Design, only: Collection[str] = ()) -> Measures:
+        """On these rows. It may leave out what is not in `only`, if that is given."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +48,26 @@ class Analysis:
     metrics: pd.DataFrame
     comparisons: pd.DataFrame
 
+    def overall(self, model: str) -> dict[str, dict[str, Any]]:
+        return self.figures(model, OVERALL, OVERALL)
 
-class _Key(NamedTuple):
+    def figures(self, model: str, factor: str, group: str) -> dict[str, dict[str, Any]]:
+        """Rows of `metrics`, by `auc` or `auc@5`."""
+        return self._by_group[model, factor, group]
+
+    @cached_property
+    def _by_group(self) -> dict[tuple[str, str, str], dict[str, dict[str, Any]]]:
+        found: dict[tuple[str, str, str], dict[str, dict[str, Any]]] = {}
+        for row in self.metrics.to_dict("records"):
+            found.setdefault((row["model"], row["factor"], row["group"]), {})[name_of(row)] = row
+        return found
+
+
+def name_of(row: Mapping[str, Any]) -> str:
+    return row["metric"] + ("" if pd.isna(row["horizon"]) else f"@{int(row['horizon'])}")
+
+
+class Key(NamedTuple):
     model: str
     factor: str
     group: str
@@ -77,110 +75,82 @@ class _Key(NamedTuple):
     of_rest: bool = False
 
 
+def resample(
+    planned: Mapping[Key, Measure | Figure | str], design: Design, uncertainty: Uncertainty
+) -> dict[Key, Estimate]:
+    measures = {key: each for key, each in planned.items() if isinstance(each, Measure)}
+    threads = count_workers(uncertainty.workers)
+    found = bootstrap.estimate(
+        list(measures.values()), design.population, uncertainty.resamples, uncertainty.seed, threads
+    )
+    return {key: each for key, each in zip(measures, found, strict=True) if pd.notna(each.value)}
+
+
 def analyse(
     exams: Exams,
     models: Mapping[str, Readings],
     uncertainty: Uncertainty,
     pairs: Sequence[tuple[str, str, str]] = (),
+    *,
+    against_rest: bool = True,
 ) -> Analysis:
     """`pairs` are the (model, model, metric) to compare on the whole table."""
     design = exams.design(by_woman=uncertainty.resample_by == "woman")
-    planned: dict[_Key, Measure | str] = {}
-    counts: dict[_Key, dict[str, int]] = {}
+    planned: dict[Key, Measure | Figure | str] = {}
+    rows: dict[Key, dict[str, Any]] = {}
+    is_primary: dict[Key, bool] = {}
     for model, readings in models.items():
-        for factor, group, rows in exams.each_group():
-            sizes = {"n": int(rows.sum()), "n_positive": int(readings.positive[rows].sum())}
-            for metric, measure in readings.measures(rows, design[rows]).items():
-                key = _Key(model, factor, group, metric)
-                planned[key], counts[key] = measure, sizes
-            if not rows.all():
-                rest = readings.measures(~rows, design[~rows])
-                planned |= {_Key(model, factor, group, m, True): rest[m] for m in readings.COMPARED}
+        for group in exams.subgroups:
+            place = model, group.factor, group.name
+            for name, measure in readings.measures(group.rows, design[group.rows]).items():
+                key, (metric, horizon) = Key(*place, name), metric_and_horizon(name)
+                positives = int((readings.positive_at(horizon) & group.rows).sum())
+                sizes = {"n": group.size, "n_positive": positives}
+                planned[key], rows[key] = (
+                    measure,
+                    key._asdict() | sizes | {"metric": metric, "horizon": horizon},
+                )
+            if against_rest and group.rest.any():
+                names = [n for n in (*readings.compared, *readings.explored) if n not in group.same]
+                rest = readings.measures(group.rest, design[group.rest], names)
+                for name in names:
+                    planned[key := Key(*place, name, of_rest=True)] = rest[name]
+                    is_primary[key] = group.is_requested and name in readings.compared
 
-    measures = {key: each for key, each in planned.items() if isinstance(each, Measure)}
-    resampled = bootstrap.estimate(
-        list(measures.values()), design.population, uncertainty.resamples, uncertainty.seed
-    )
-    estimates = dict(zip(measures, resampled, strict=True))
+    estimates = resample(planned, design, uncertainty)
     metrics = [
-        key._asdict()
-        | counts[key]
-        | (
-            _figure(estimates[key], uncertainty.interval)
-            if key in estimates
-            else {"note": planned[key]}
-        )
-        for key in counts
+        row | _figure(planned[key], estimates.get(key), uncertainty) for key, row in rows.items()
     ]
-    comparisons = [
-        row
-        for model in models
-        for row in _compare_groups(
-            [k for k in planned if k.of_rest and k.model == model], estimates
+    tests = [
+        comparisons.of_group(
+            key, estimates.get(key._replace(of_rest=False)), estimates.get(key), primary
         )
+        for key, primary in is_primary.items()
     ]
-    comparisons += _compare_models(pairs, estimates)
-    return Analysis(
-        pd.DataFrame(metrics, columns=METRICS_COLUMNS),
-        pd.DataFrame(comparisons, columns=COMPARISONS_COLUMNS),
-    )
-
-
-def _figure(estimate: Estimate, method: str) -> dict[str, Any]:
-    # A score interval stays honest for fewer women, since it does not trust the resamples alone.
-    if estimate.measure.support < (2 if method == "score" else 5):
-        note = "no interval: it rests on too few women"
-    elif limits := interval(estimate, method):
-        return {"estimate": estimate.value, "lower": limits[0], "upper": limits[1]}
-    else:
-        note = "no interval: the resamples do not vary"
-    return {"estimate": estimate.value, "note": note}
-
-
-def _compare_groups(rests: list[_Key], estimates: Mapping[_Key, Estimate]) -> list[dict[str, Any]]:
-    rows = []
-    for rest in rests:
-        sides = [estimates.get(rest._replace(of_rest=False)), estimates.get(rest)]
-        row: dict[str, Any] = {"kind": "groups", "a": rest.group, "b": REST} | rest._asdict()
-        if not (sides[0] and sides[1]):
-            row["note"] = "the figure cannot be had on both sides"
-        elif min(sides[0].measure.support, sides[1].measure.support) < FEWEST_FOR_COMPARISON:
-            row["difference"] = sides[0].value - sides[1].value
-            row["note"] = f"not tested: it rests on fewer than {FEWEST_FOR_COMPARISON} women"
-        else:
-            row["test"] = differences.between_groups(sides[0], sides[1])
-        rows.append(row)
-    return _as_one_family(rows)
-
-
-def _compare_models(
-    pairs: Sequence[tuple[str, str, str]], estimates: Mapping[_Key, Estimate]
-) -> list[dict[str, Any]]:
-    rows = []
     for a, b, metric in pairs:
-        sides = [estimates.get(_Key(model, OVERALL, OVERALL, metric)) for model in (a, b)]
-        row: dict[str, Any] = {
-            "kind": "models",
-            "factor": OVERALL,
-            "metric": metric,
-            "a": a,
-            "b": b,
-        }
-        if sides[0] and sides[1]:
-            row["test"] = differences.paired(sides[0], sides[1])
-        else:
-            row["note"] = "the figure cannot be had for both models"
-        rows.append(row)
-    return _as_one_family(rows)
+        sides = (estimates.get(Key(model, OVERALL, OVERALL, metric)) for model in (a, b))
+        tests.append(comparisons.of_models(a, b, metric, *sides))
+    table = pd.DataFrame(metrics, columns=METRICS_COLUMNS)
+    types = {"horizon": "Int64", "estimate": float, "lower": float, "upper": float}
+    return Analysis(table.astype(types), comparisons.table(tests))
 
 
-def _as_one_family(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    tested = [row for row in rows if "test" in row]
-    for row, adjusted in zip(tested, differences.adjust([r["test"] for r in tested]), strict=True):
-        test = row["test"]
-        row |= {"difference": test.value, "p": test.p, "p_adjusted": adjusted}
-        if test.interval:
-            row["lower"], row["upper"] = test.interval
-        else:
-            row["note"] = "no interval: the two never differ"
-    return rows
+def _figure(
+    planned: Measure | Figure | str, estimate: Estimate | None, uncertainty: Uncertainty
+) -> dict[str, Any]:
+    if isinstance(planned, str):
+        return {"note": planned}
+    if isinstance(planned, Figure):
+        value, limits = planned
+    elif estimate is None:
+        return {"note": "it is not defined for these exams"}
+    else:
+        value = estimate.value
+        # A score interval holds for fewer women, since it does not trust the resamples alone.
+        is_score = uncertainty.interval == "score" and (planned.variance or planned.is_ratio)
+        if planned.support < (2 if is_score else 5):
+            return {"estimate": value, "note": "no interval: it rests on too few women"}
+        limits = interval(estimate, uncertainty.interval)
+    if limits is None or limits[0] == limits[1]:
+        return {"estimate": value, "note": "no interval: the resamples do not vary"}
+    return {"estimate": value, "lower": limits[0], "upper": limits[1]}

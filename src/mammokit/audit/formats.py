@@ -1,21 +1,101 @@
-"""How figures are written in reports."""
+"""How metrics are named, and figures written, in reports."""
 
 from typing import Any
 
 import pandas as pd
 
+from mammokit.core.vocabulary import DESCRIPTORS, OUTCOMES, PATHOLOGIES
+
 NONE = "–"
-_SHARES = ("accuracy", "dense_accuracy", "off_by_two")
+NAMES = {
+    "accuracy": "Accuracy",
+    "kappa_linear": "Linear κ",
+    "macro_auc": "Macro AUC",
+    "off_by_two": "More than one class off",
+    "dense_accuracy": "Dense accuracy",
+    "dense_kappa": "Dense κ",
+    "dense_auc": "Dense AUC",
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "fpr": "False-positive rate",
+    "fnr": "False-negative rate",
+    "flag_rate": "Flag rate",
+    "detection_rate": "Cancers per 1,000",
+    "auc_mirai": "Mirai’s AUC",
+    "c_harrell": "Harrell’s C",
+    "c_uno": "Uno’s C",
+    "c_mirai": "Mirai’s C",
+    "brier": "Brier score",
+    "ipa": "IPA",
+    "oe_ratio": "Observed/expected",
+    "calibration_slope": "Calibration slope",
+    "ici": "ICI",
+    "net_benefit": "Net benefit",
+}
+_SHARES = (
+    *("accuracy", "dense_accuracy", "off_by_two", "sensitivity", "specificity"),
+    *("ppv", "npv", "fpr", "fnr", "flag_rate", "ipa", "share"),
+)
+_CODES = {*OUTCOMES, *PATHOLOGIES, *DESCRIPTORS, "cancer_type", "finding_type"}
+_FORMS = dict.fromkeys(("brier", "ici", "net_benefit"), ".4f") | dict.fromkeys(
+    ("kappa_linear", "dense_kappa", "oe_ratio", "calibration_slope"), ".2f"
+)
 
 
-def number(value: float, metric: str) -> str:
+def metric_and_horizon(name: str) -> tuple[str, int | None]:
+    """`auc@5` is the AUC at five years."""
+    metric, _, horizon = name.partition("@")
+    return metric, int(horizon) if horizon else None
+
+
+def title(name: str) -> str:
+    metric, horizon = metric_and_horizon(name)
+    return NAMES[metric] + (f" at {horizon} year{'s' * (horizon > 1)}" if horizon else "")
+
+
+def in_sentence(name: str) -> str:
+    text = title(name)
+    return text if text[1].isupper() or "’" in text else text[0].lower() + text[1:]
+
+
+def words(name: str) -> str:
+    """One of our own codes as words. A user's name stays as it is."""
+    return (
+        name.replace("_", " ").replace("screen detected", "screen-detected")
+        if name in _CODES
+        else name
+    )
+
+
+def is_share(name: str) -> bool:
+    return metric_and_horizon(name)[0] in _SHARES
+
+
+def number(value: float, name: str) -> str:
+    metric = metric_and_horizon(name)[0]
     if pd.isna(value):
         return NONE
-    if metric in _SHARES:
-        form = ".2%" if 0 < value < 0.001 else ".1%"
+    if metric == "detection_rate":
+        value, form = 1000 * value, ".1f"
+    elif metric in _SHARES:
+        form = ".2%" if 0 < min(abs(value), abs(1 - value)) < 0.005 else ".1%"
     else:
-        form = ".3f" if metric.endswith("auc") else ".2f"
+        form = _FORMS.get(metric, ".3f")
     return format(value, "z" + form).replace("-", "−")
+
+
+def score(value: float) -> str:
+    return (
+        NONE
+        if pd.isna(value)
+        else f"{value:.3g}".replace("-", "−")
+        if abs(value) < 1000
+        else f"{value:,.0f}"
+    )
 
 
 def limits(row: Any) -> str:
@@ -29,8 +109,8 @@ def figure(row: Any) -> str:
     return f"{value} (95% interval {limits(row)})" if limits(row) else value
 
 
-def gap(metric: str, size: float) -> str:
-    return f"{100 * size:.1f} points" if metric in _SHARES else number(size, metric)
+def gap(name: str, size: float) -> str:
+    return f"{100 * size:.1f} points" if is_share(name) else number(size, name)
 
 
 def p_value(p: float) -> str:

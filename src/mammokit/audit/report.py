@@ -1,5 +1,6 @@
 """The files of an audit. Studies write the same ones, with a page of their own."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -10,14 +11,13 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from mammokit import __version__
 from mammokit.audit import formats
-from mammokit.audit.analysis import Analysis, Exams
-from mammokit.audit.density import METRIC_NAMES, DensityReadings
-from mammokit.audit.findings import SIGNIFICANCE
+from mammokit.audit.analysis import Analysis, name_of
+from mammokit.audit.charts import Axis
+from mammokit.audit.comparisons import SIGNIFICANCE
+from mammokit.audit.exams import Exams
 from mammokit.core.output import write_json
 from mammokit.core.table_output import write_table
-from mammokit.core.vocabulary import DENSITIES
 from mammokit.core.wording import count
-from mammokit.stats.arrays import Integers
 
 FORMAT_VERSION = 1
 
@@ -28,6 +28,7 @@ class Audit:
     page: str = field(repr=False)
     tables: dict[str, pd.DataFrame] = field(repr=False)  # each is written as <name>.csv
     record: dict[str, Any] = field(repr=False)
+    review: str | None = field(default=None, repr=False)  # a page that names exams
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -39,6 +40,8 @@ class Audit:
 
     def save(self, folder: Path) -> None:
         (folder / "report.html").write_text(self.page, encoding="utf-8")
+        if self.review:
+            (folder / "review.html").write_text(self.review, encoding="utf-8")
         for name, table in self.tables.items():
             write_table(table, folder / f"{name}.csv")
         versions = {"mammokit": __version__} | {n: version(n) for n in ("numpy", "pandas", "scipy")}
@@ -56,43 +59,46 @@ class Group:
     exams: int
     women: int
     figures: dict[str, dict[str, Any]]
-    confusion: Integers | None
-    dense_confusion: Integers | None
     gaps: list[str]
+    is_requested: bool
+
+    @property
+    def positives(self) -> int:
+        return max(row["n_positive"] for row in self.figures.values())
 
 
-def describe_groups(
-    analysis: Analysis, exams: Exams, model: str, readings: DensityReadings
-) -> list[Group]:
+def describe_groups(analysis: Analysis, exams: Exams, model: str) -> list[Group]:
     """The whole table, then each subgroup."""
-    metrics = analysis.metrics[analysis.metrics["model"] == model].groupby(["factor", "group"])
-    tests = analysis.comparisons[analysis.comparisons["model"] == model]
-    gaps, design = tests[tests["p_adjusted"] < SIGNIFICANCE], exams.design()
+    tests, design = analysis.comparisons, exams.design()
+    gaps = tests[(tests["model"] == model) & (tests["p_adjusted"] < SIGNIFICANCE)].to_dict(
+        "records"
+    )
     return [
         Group(
             model,
-            factor,
-            name,
-            int(rows.sum()),
-            design[rows].count_women(),
-            {row["metric"]: row for row in metrics.get_group((factor, name)).to_dict("records")},
-            readings.confusion(rows),
-            readings.dense_confusion(rows),
-            list(gaps.loc[(gaps["factor"] == factor) & (gaps["a"] == name), "metric"]),
+            each.factor,
+            each.name,
+            each.size,
+            design[each.rows].count_women(),
+            analysis.figures(model, each.factor, each.name),
+            [name_of(row) for row in gaps if (row["factor"], row["a"]) == (each.factor, each.name)],
+            each.is_requested,
         )
-        for factor, name, rows in exams.each_group()
+        for each in exams.subgroups
     ]
 
 
-def confusion_table(groups: list[Group]) -> pd.DataFrame:
-    rows = [
-        (group.model, group.factor, group.name, truth, predicted, group.confusion[i, j])
-        for group in groups
-        if group.confusion is not None
-        for i, truth in enumerate(DENSITIES)
-        for j, predicted in enumerate(DENSITIES)
-    ]
-    return pd.DataFrame(rows, columns=["model", "factor", "group", "truth", "predicted", "n"])
+def forest_axis(groups: Iterable[Group], name: str) -> Axis:
+    """Wide enough for every interval, but for those so wide that they would flatten the rest."""
+    figures = pd.DataFrame([group.figures[name] for group in groups])
+    widths = figures["upper"] - figures["lower"]
+    usual = figures[widths <= 6 * widths.median()]
+    values = [*figures["estimate"], *usual["lower"], *usual["upper"]]
+    return Axis.around(values, is_share=formats.is_share(name))
+
+
+def known_metrics(group: Group, names: Sequence[str]) -> list[str]:
+    return [name for name in names if pd.notna(group.figures[name]["estimate"])]
 
 
 def render(package: str, template: str, **content: Any) -> str:
@@ -105,13 +111,15 @@ def render(package: str, template: str, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    pages.filters["thousands"] = "{:,}".format
     pages.globals.update(
         formats=formats,
         count=count,
-        COMPARED=DensityReadings.COMPARED,
         known=pd.notna,
-        METRICS=METRIC_NAMES,
-        DENSITIES=DENSITIES,
+        known_metrics=known_metrics,
+        forest_axis=forest_axis,
+        name_of=name_of,
+        SIGNIFICANCE=SIGNIFICANCE,
         version=__version__,
     )
     return pages.get_template(template).render(content)

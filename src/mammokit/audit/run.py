@@ -1,24 +1,24 @@
 """One audit, from a table of predictions to its folder."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from mammokit.audit import report
-from mammokit.audit.analysis import Exams, analyse
-from mammokit.audit.density import SCORE_COLUMN, read_density
-from mammokit.audit.findings import conclude
-from mammokit.audit.settings import AuditSettings
-from mammokit.audit.sources import Sources, join
-from mammokit.audit.subgroups import quarters, read_groups
+from mammokit.audit import report, units
+from mammokit.audit.sample import Results, Sample
+from mammokit.audit.settings import TASK_OPTIONS, AuditSettings
+from mammokit.audit.sources import EXAM_COLUMNS, join
 from mammokit.cohort.cohort import Cohort
+from mammokit.core.columns import Table
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import hash_bytes, hash_file
+from mammokit.core.heap import keep_heap
 from mammokit.core.tables import read_table
-from mammokit.core.vocabulary import PROBABILITY_COLUMNS
-from mammokit.core.wording import tally
 
-MODEL = "density"
+# Each has `USUAL`, the columns that `predict` writes for it; `prepare`; and `audit`.
+_TASKS = {name: import_module(f"mammokit.audit.{name}.audit") for name in TASK_OPTIONS}
 
 
 def hash_table(table: pd.DataFrame) -> str:
@@ -28,68 +28,106 @@ def hash_table(table: pd.DataFrame) -> str:
 def run_audit(
     source: Path | pd.DataFrame, cohort: Cohort | None, settings: AuditSettings
 ) -> report.Audit:
-    named = [settings.truth, settings.predicted, settings.exam, *(settings.probabilities or ())]
-    usual = ["exam_id", "accession", SCORE_COLUMN, *PROBABILITY_COLUMNS]
-    sources = join(read_table(source, [*filter(None, named), *usual], settings), cohort, settings)
-    weights = _weights(sources, settings.weight) if settings.weight else None
-    readings = read_density(sources, settings)
-    exams = _exams(sources, settings, weights)
+    sample, task, results = examine(source, cohort, settings)
+    return publish(sample, task, results, source)
 
-    analysis = analyse(exams, {MODEL: readings}, settings)
-    groups = report.describe_groups(analysis, exams, MODEL, readings)
-    findings = conclude(analysis, MODEL)
-    left_out = {
-        reason: int(n) for reason, n in sources.left_out.value_counts().sort_index().items()
-    }
-    page = report.render(
-        "mammokit.audit",
-        "audit.html",
-        groups=groups,
-        findings=findings,
-        left_out=left_out,
-        settings=settings,
-        has_patients=exams.patients is not None,
-        phantom=cohort is not None and cohort.images["phantom"].any(),
-    )
-    inputs = {"table": hash_file(source) if isinstance(source, Path) else hash_table(source)}
-    record = {
-        "task": "density",
+
+def examine(
+    source: Path | pd.DataFrame, cohort: Cohort | None, settings: AuditSettings
+) -> tuple[Sample, str, Results]:
+    keep_heap()
+    table = read_table(source, _expected(settings), settings)
+    task = _choose_task(table, settings)
+    settings, highest = _TASKS[task].prepare(table, settings)
+    rows = len(table.frame)
+    if settings.unit:
+        sided = {
+            side: highest[name]
+            for name, pair in units.twins(table).items()
+            if name in highest
+            for side in pair
+        }
+        table = units.merge(table, settings, highest | sided)
+    sources = join(table, cohort, settings, with_labels=task != "density")
+    if settings.per == "breast":
+        sources = units.per_breast(sources, _TASKS[task].of_each_breast(sources, settings))
+    sample = Sample(sources, settings, cohort)
+    results = _TASKS[task].audit(sample)
+    results.content["rows"] = rows
+    return sample, task, results
+
+
+def publish(
+    sample: Sample,
+    task: str,
+    results: Results,
+    source: Path | pd.DataFrame,
+    page: tuple[str, str] | None = None,
+) -> report.Audit:
+    """A study gives its own `page`, as a package and a template."""
+    settings, cohort, exams = sample.settings, sample.cohort, results.exams
+    reasons = sample.sources.left_out.value_counts().sort_index()
+    record: dict[str, Any] = {
+        "task": task,
         "settings": settings.model_dump(mode="json"),
-        "inputs": inputs | ({"cohort": hash_table(cohort.exams)} if cohort else {}),
-        "rows": len(sources.left_out),
+        "inputs": _hashes(source, cohort, settings),
+        "rows": results.content["rows"],
         "audited": len(exams),
-        "women": groups[0].women,
-        "left_out": left_out,
+        "women": exams.design().count_women(),
+        "left_out": {reason: int(rows) for reason, rows in reasons.items()},
     }
-    tables = {
-        "metrics": analysis.metrics,
-        "comparisons": analysis.comparisons,
-        "confusion": report.confusion_table(groups),
-    }
-    return report.Audit(findings, page, tables, record)
-
-
-def _weights(sources: Sources, column: str) -> pd.Series:
-    holder = sources.holder(column)
-    weights = holder.number(column)
-    holder.refuse(weights < 0, column, "A weight cannot be negative.")
-    sources.leave_out(~(weights > 0), "weight blank or zero")
-    return weights
-
-
-def _exams(sources: Sources, settings: AuditSettings, weights: pd.Series | None) -> Exams:
-    rows = sources.left_out.index[sources.left_out.isna()]
-    if rows.empty:
-        raise MammokitError(
-            f"No row of {sources.table.name} can be audited: {tally(sources.left_out)}. "
-            "It needs scored exams, with a radiologist's density, of women new to the model."
-        )
-    ids = [column for column in (settings.exam, settings.patient) if column]
-    groups = read_groups(sources.holder, settings.by, rows, ids)
-    if settings.date:
-        groups["quarter"] = quarters(sources.holder(settings.date), settings.date)[rows]
-    return Exams(
-        groups,
-        None if sources.patients is None else sources.patients[rows],
-        None if weights is None else weights[rows].to_numpy(),
+    html = report.render(
+        *(page or ("mammokit.audit", f"{task}.html")),
+        **results.content,
+        findings=results.findings,
+        tables={
+            name: table.to_dict("records")
+            for name, table in results.tables.items()
+            if name in _SHOWN
+        },
+        record=record,
+        settings=settings,
+        has_patients=sample.sources.has_patients,
+        phantom=cohort is not None and cohort.is_phantom,
     )
+    return report.Audit(results.findings, html, results.tables, record, results.review)
+
+
+_SHOWN = ("comparisons", "adjusted", "attrition", "claimed")
+
+
+def _expected(settings: AuditSettings) -> list[str]:
+    named = [settings.truth, settings.predicted, settings.label, settings.outcome, settings.time]
+    named += [settings.event, settings.exam, settings.patient, *(settings.probabilities or ())]
+    usual = [name for task in _TASKS.values() for name in task.USUAL]
+    risks = [f"{prefix}{year}" for prefix in settings.risk for year in range(1, 6)]
+    return [*filter(None, named), *settings.score, *risks, *usual, *EXAM_COLUMNS]
+
+
+def _choose_task(table: Table, settings: AuditSettings) -> str:
+    if settings.options_by_task:
+        return next(iter(settings.options_by_task))
+    present = {*units.twins(table)}
+    fitting = [
+        task
+        for task, module in _TASKS.items()
+        if any(n in table or n in present for n in module.USUAL)
+    ]
+    if len(fitting) != 1:
+        raise MammokitError(
+            f"Name the model's columns in {table.name}: --score for detection, --risk for risk, or "
+            f"--probabilities or --predicted for density. "
+            f"It has: {', '.join(map(str, table.frame.columns[:40]))}."
+        )
+    return fitting[0]
+
+
+def _hashes(
+    source: Path | pd.DataFrame, cohort: Cohort | None, settings: AuditSettings
+) -> dict[str, str]:
+    hashes = {"table": hash_file(source) if isinstance(source, Path) else hash_table(source)}
+    if cohort:
+        hashes["cohort"] = hash_table(cohort.exams)
+        if cohort.is_current("labels"):
+            hashes["labels"] = hash_table(cohort.tables["labels"])
+    return hashes | ({"claimed": hash_file(settings.claimed)} if settings.claimed else {})

@@ -1,7 +1,7 @@
 """The groups that an audit reports on."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,11 @@ _IDENTIFYING = ("patient_id", "exam_id", "accession", "path", "mrn")
 
 
 def read_groups(
-    holder: Callable[[str], Table], factors: Sequence[str], rows: pd.Index, ids: Sequence[str] = ()
+    holder: Callable[[str], Table],
+    factors: Sequence[str],
+    rows: pd.Index,
+    ids: Sequence[str] = (),
+    most: int | None = MOST_GROUPS,
 ) -> pd.DataFrame:
     """Each row's group in each factor. A factor `a:b` is the intersection of two columns."""
     identifying = set(map(plain, (*_IDENTIFYING, *ids)))
@@ -32,19 +36,28 @@ def read_groups(
             raise MammokitError(f"--by {factor} would put identifiers in the report.")
         first, *others = (_labels(holder(column), column)[rows] for column in columns)
         groups[factor] = first.str.cat(others, sep=":") if others else first
-        if groups[factor].nunique() > MOST_GROUPS:
-            raise MammokitError(
-                f"--by {factor} has {groups[factor].nunique():,} groups, and the limit is "
-                f"{MOST_GROUPS}. Put its values in bands first."
-            )
+        _check_size(groups[factor], f"--by {factor}", most)
     return pd.DataFrame(groups, rows)
 
 
-def quarters(table: Table, column: str) -> pd.Series:
-    return table.date(column).dt.to_period("Q").astype("string").fillna(BLANK)
+def quarters(table: Table, column: str, most: int | None = MOST_GROUPS) -> pd.Series:
+    cells = table.cells(column)
+    days = cells if pd.api.types.is_datetime64_dtype(cells) else table.date(column)
+    codes, periods = pd.factorize(days.dt.to_period("Q"))
+    labels = pd.Series(pd.array([*map(str, periods), BLANK], "string").take(codes), days.index)
+    _check_size(labels, f"--date {column}", most)
+    return labels
 
 
-def in_order(labels: pd.Series) -> list[str]:
+def _check_size(labels: pd.Series, option: str, most: int | None) -> None:
+    if most and labels.nunique() > most:
+        raise MammokitError(
+            f"{option} has {labels.nunique():,} groups, and the limit is {most}. "
+            "Put its values in bands first."
+        )
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
     """Numbers by size, `<50` before `50-74`, and blanks last."""
 
     def key(label: str) -> tuple[bool, bool, list[str]]:
@@ -55,17 +68,22 @@ def in_order(labels: pd.Series) -> list[str]:
             [p.zfill(20) if p.isdigit() else p for p in parts],
         )
 
-    return sorted(sorted(labels.unique()), key=key)
+    return sorted(sorted(set(labels)), key=key)
 
 
 def _labels(table: Table, column: str) -> pd.Series:
-    text = table.category(column)
-    is_age = "age" in re.split(r"[\W_]+", column.casefold())
-    if (
-        is_age
-        and not text.str.contains(r"\d\s*(?:[-–]|to)|[<>]").any()
-        and text.str.contains(r"\d").any()
-    ):  # Unless in bands already.
+    if "age" in re.split(r"[\W_]+", column.casefold()) and _is_in_years(table, column):
         edges = [*_AGE_BANDS.values(), np.inf]
-        text = pd.cut(table.age(column), edges, right=False, labels=list(_AGE_BANDS))
-    return text.astype("string").fillna(BLANK)
+        bands = pd.cut(table.age(column), edges, right=False, labels=list(_AGE_BANDS))
+        return bands.astype("string").fillna(BLANK)
+    return table.category(column).fillna(BLANK)
+
+
+def _is_in_years(table: Table, column: str) -> bool:
+    """Rather than in bands already."""
+    if pd.api.types.is_numeric_dtype(table.cells(column)):
+        return True
+    text = table.text(column).drop_duplicates()
+    return bool(
+        text.str.contains(r"\d").any() and not text.str.contains(r"\d\s*(?:[-–]|to)|[<>]").any()
+    )

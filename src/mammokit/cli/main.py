@@ -39,7 +39,7 @@ def _options(
         False, "--version", callback=_print_version, help="Print the version."
     ),
 ) -> None:
-    """From a breast-screening archive to density, and an audit of whom a model works for.
+    """From a breast-screening archive to density, outcomes and an audit of whom a model works for.
 
     Research software, not a medical device.
     """

@@ -19,6 +19,9 @@ def command(
     ] = None,
     height: Annotated[int, Option(metavar="PIXELS", help="The images' height.")] = 320,
     images: Annotated[bool, Option(help="Write the DICOM files, or only the tables.")] = True,
+    exports: Annotated[
+        bool, Option("--exports", help="Write a hospital's and a vendor's tables instead.")
+    ] = False,
     workers: Workers = None,
     force: Force = False,
 ) -> None:
@@ -31,7 +34,9 @@ def command(
         site=site,
         height=height,
         images=images,
+        exports=exports,
         workers=workers,
         force=force,
     )
-    print(f"Next: mammokit import manifest {out / 'manifest.csv'} --out COHORT")
+    source = f"tables {out / 'mapping.yaml'}" if exports else f"manifest {out / 'manifest.csv'}"
+    print(f"Next: mammokit import {source} --out COHORT")

@@ -17,6 +17,9 @@ def command(
     target: Annotated[
         list[Path] | None, Option(metavar="COHORT", help="Another site to adapt to. Repeatable.")
     ] = None,
+    scores: Annotated[
+        Path | None, Option(metavar="TABLE", help="A model's scores, for subgroup-audit.")
+    ] = None,
     assignments: Assignments = None,
     workers: Workers = None,
     force: Force = False,
@@ -26,6 +29,13 @@ def command(
 
     settings = parse_assignments(assignments or [])
     result = api.study(
-        name, cohort, out=out, targets=target or (), settings=settings, workers=workers, force=force
+        name,
+        cohort,
+        out=out,
+        targets=target or (),
+        scores=scores,
+        settings=settings,
+        workers=workers,
+        force=force,
     )
     print(*result.findings, (out / "report.html").resolve(), sep="\n")

@@ -15,6 +15,7 @@ from mammokit.core.output import atomic, read_description, write_json
 from mammokit.core.settings import Settings
 
 FORMAT_VERSION = 1
+SIMULATED = "These records are simulated."
 RECORDS = ("exams", "patients", "findings", "procedures", "diagnoses")
 TABLES = ("images", *RECORDS, "labels", "splits", "unmatched")
 # A derived table holds for one set of ids: the table and column that list them.
@@ -50,6 +51,10 @@ class Cohort:
     @property
     def exams(self) -> pd.DataFrame:
         return self.tables["exams"]
+
+    @property
+    def is_phantom(self) -> bool:
+        return SIMULATED in self.notes or bool(self.images["phantom"].any())
 
     def table(self, name: str) -> pd.DataFrame:
         if name not in TABLES:

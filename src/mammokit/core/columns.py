@@ -108,7 +108,9 @@ class Table:
             value = self.text(column)[bad[0]]
             shown = "is blank" if pd.isna(value) else f"is {value!r}"
             more = f" (At least {len(bad) - 1:,} more like it.)" if len(bad) > 1 else ""
-            raise MammokitError(f"{self.name}, row {bad[0]}: {column} {shown}. {problem}{more}")
+            raise MammokitError(
+                f"{self.name}, row {int(bad[0])}: {column} {shown}. {problem}{more}"
+            )
 
     @per_value
     def text(self, column: str) -> pd.Series:
@@ -147,13 +149,17 @@ class Table:
         usual = {each: commonest[each.casefold()] for each in counts.index}
         return text.map(usual).astype("string")
 
-    @per_value
     def age(self, column: str) -> pd.Series:
         """In years. De-identified tables write 90+, and DICOM 057Y; 0 is a way to say unknown."""
-        years = self.text(column).str.replace(r"(?i)(?<=\d) ?(\+|y|years?)$", "", regex=True)
-        ages = Table(years.to_frame(), self.name).number(column, is_small=True)
+        is_number = pd.api.types.is_numeric_dtype(self.cells(column))
+        ages = self.number(column) if is_number else self._years(column)
         self.refuse((ages < 0) | (ages > 125), column, "Give the age in years, or leave it blank.")
         return ages.where(ages > 0)
+
+    @per_value
+    def _years(self, column: str) -> pd.Series:
+        years = self.text(column).str.replace(r"(?i)(?<=\d) ?(\+|y|years?)$", "", regex=True)
+        return Table(years.to_frame(), self.name).number(column, is_small=True)
 
     @per_value
     def code(self, column: str, spellings: Spellings, remedy: str = "") -> pd.Series:

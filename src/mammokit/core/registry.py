@@ -8,8 +8,10 @@ from mammokit.core.errors import unknown
 
 
 def names(package: str) -> list[str]:
-    modules = iter_modules(import_module(package).__path__)
-    return sorted(module.name.replace("_", "-") for module in modules)
+    """Where they are packages, the plain modules beside them are only their helpers."""
+    modules = list(iter_modules(import_module(package).__path__))
+    packages = [module for module in modules if module.ispkg]
+    return sorted(module.name.replace("_", "-") for module in packages or modules)
 
 
 def find(package: str, name: str, what: str) -> ModuleType:

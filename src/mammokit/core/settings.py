@@ -3,12 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from mammokit.core.errors import MammokitError
+
+Item = TypeVar("Item")
+OneOrMore = Annotated[
+    tuple[Item, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
+]
 
 
 class Settings(BaseModel):
@@ -29,7 +34,8 @@ class Settings(BaseModel):
 
     def override(self, overrides: Mapping[str, Any]) -> Self:
         """A copy with dotted keys changed. A key may drop leading parts while it stays unique."""
-        values = self.model_dump(mode="json")
+        hidden = {name: value for name, value in self if type(self).model_fields[name].exclude}
+        values = self.model_dump(mode="json") | hidden
         keys = list(_dotted_keys(values))
         for key, value in overrides.items():
             *parents, leaf = _resolve(key, keys).split(".")

@@ -1,9 +1,11 @@
 """Agreement between two readings on an ordered scale. Tables are [truth, predicted, ...]."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mammokit.stats.arrays import Flags, Floats, Integers
-from mammokit.stats.bootstrap import Design, Measure
+from mammokit.stats.bootstrap import Design, Draw, Measure, Tally
 
 
 def confusion(truth: Integers, predicted: Integers, classes: int) -> Integers:
@@ -15,11 +17,15 @@ def accuracy(truth: Integers, predicted: Integers, design: Design) -> Measure:
 
 
 def proportion(holds: Flags, design: Design) -> Measure:
-    tally, women = design.tally(holds.astype(np.intp), 2), design.count_women()
+    return share(design.tally(holds.astype(np.intp), 2), [1], [0, 1], design.count_women())
 
-    def compute(counts: Floats) -> Floats:
-        no, yes = tally @ counts
-        return yes / (no + yes)
+
+def share(tally: Tally, above: Sequence[int], below: Sequence[int], women: int) -> Measure:
+    """The weight in some of a tally's bins over that in others, which hold these many women."""
+
+    def compute(draw: Draw) -> Floats:
+        cells = tally(draw)
+        return cells[list(above)].sum(axis=0) / cells[list(below)].sum(axis=0)
 
     return Measure(compute, lambda p: p * (1 - p) / women, women)
 
@@ -28,14 +34,14 @@ def linear_kappa(truth: Integers, predicted: Integers, classes: int, design: Des
     """Cohen's κ with linear weights; with two classes it is the plain κ."""
     tally, women = design.tally(truth * classes + predicted, classes**2), design.count_women()
 
-    def table(counts: Floats) -> Floats:
-        return (tally @ counts).reshape(classes, classes, -1)
+    def table(draw: Draw) -> Floats:
+        return tally(draw).reshape(classes, classes, -1)
 
-    def compute(counts: Floats) -> Floats:
-        observed, expected = _disagreement(table(counts))
+    def compute(draw: Draw) -> Floats:
+        observed, expected = _disagreement(table(draw))
         return 1 - observed / expected
 
-    by_chance = float(_disagreement(table(np.ones((design.population, 1))))[1][0])
+    by_chance = float(_disagreement(table(Draw.of_everyone(design.population)))[1][0])
     support = design[truth != np.bincount(truth).argmax()].count_women()
     # Exact for two balanced classes, and right for any table as κ approaches 1.
     return Measure(compute, lambda k: (1 - k**2) / (2 * women * by_chance), support, lowest=-1)

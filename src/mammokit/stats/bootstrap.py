@@ -5,14 +5,57 @@ each resample costs one sparse product.
 """
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
+from math import exp, factorial, sqrt
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from mammokit.stats.arrays import Flags, Floats, Integers
 
-_COUNTS_AT_ONCE = 4_000_000
+Shared = TypeVar("Shared")
+_REMEMBERED = 16
+_LEVELS = 2**16
+
+
+class Draw:
+    """Counts [woman, resample], and what neighbouring measures have worked out from them."""
+
+    def __init__(self, counts: NDArray[Any]) -> None:
+        self.counts = counts
+        self._known: dict[object, Any] = {}
+
+    @classmethod
+    def of_everyone(cls, population: int) -> "Draw":
+        return cls(np.ones((population, 1)))
+
+    def once(self, work: Callable[["Draw"], Shared]) -> Shared:
+        result = self._known.pop(work) if work in self._known else work(self)
+        self._known[work] = result
+        if len(self._known) > _REMEMBERED:
+            del self._known[next(iter(self._known))]
+        return result
+
+
+class Tally:
+    """Called with a draw, it gives the weight in each bin [bin, resample]."""
+
+    def __init__(self, matrix: sparse.csc_array) -> None:
+        self._matrix = matrix
+        # Twice as fast, and exact for counts. The estimates themselves are in double precision.
+        parts = matrix.data.astype(np.float32), matrix.indices, matrix.indptr
+        self._single = sparse.csc_array(parts, matrix.shape)
+
+    def __call__(self, draw: Draw) -> Floats:
+        return draw.once(self._multiply)
+
+    def _multiply(self, draw: Draw) -> Floats:
+        matrix = self._single if draw.counts.dtype == np.float32 else self._matrix
+        return (matrix @ draw.counts).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -27,29 +70,43 @@ class Design:
     def independent(cls, rows: int) -> "Design":
         return cls(np.arange(rows), np.ones(rows), rows)
 
-    def __getitem__(self, rows: Flags) -> "Design":
+    def __getitem__(self, rows: Flags | Integers) -> "Design":
         return Design(self.women[rows], self.weights[rows], self.population)
+
+    def weighted(self, factors: Floats) -> "Design":
+        return Design(self.women, self.weights * factors, self.population)
 
     def count_women(self) -> int:
         return int(np.count_nonzero(np.bincount(self.women)))
 
-    def tally(self, bins: Integers, size: int) -> sparse.csr_array:
-        """Times counts [woman, resample], it gives the weight in each bin [bin, resample]."""
-        return sparse.csr_array((self.weights, (bins, self.women)), (size, self.population))
+    def tally(self, bins: Integers, size: int) -> Tally:
+        places = bins.astype(np.int32), self.women.astype(np.int32)
+        return Tally(sparse.csc_array((self.weights, places), (size, self.population)))
+
+    def total(self, values: Floats) -> Callable[[Draw], Floats]:
+        tally = self.weighted(values).tally(np.zeros(len(values), np.intp), 1)
+        return lambda draw: tally(draw)[0]
+
+    def each(self, draw: Draw) -> Floats:
+        """Every row's weight [row, resample]."""
+        return draw.counts[self.women] * self.weights[:, None]
 
 
 @dataclass(frozen=True)
 class Measure:
     """A metric on fixed rows, ready to be resampled."""
 
-    compute: Callable[[Floats], Floats]  # from counts [woman, resample] to [resample]
-    variance: Callable[[float], float]  # at a given true value, were each woman one row
+    compute: Callable[[Draw], Floats]  # one value for each resample
+    # At a given true value from `lowest` to 1, were each woman one row. Not every metric has one.
+    variance: Callable[[float], float] | None
     support: int  # the women on whom it mostly rests, such as those of its rarest class
     lowest: float = 0.0
+    highest: float = 1.0
+    is_ratio: bool = False  # of a count of `support` events to what was expected
 
     def value(self, population: int) -> float:
         with np.errstate(invalid="ignore", divide="ignore"):
-            return float(self.compute(np.ones((population, 1)))[0])
+            return float(self.compute(Draw.of_everyone(population))[0])
 
 
 @dataclass(frozen=True)
@@ -58,22 +115,59 @@ class Estimate:
     replicates: Floats  # NaN where a resample lacks a class
     measure: Measure
 
+    @cached_property
+    def error(self) -> float:
+        usable = self.replicates[~np.isnan(self.replicates)]
+        return float(usable.std()) if len(usable) else 0.0
+
 
 def estimate(
-    measures: Sequence[Measure], population: int, resamples: int, seed: int
+    measures: Sequence[Measure], population: int, resamples: int, seed: int, threads: int = 1
 ) -> list[Estimate]:
     """All measures share each resample, so that differences between them are paired."""
-    random = np.random.default_rng(seed)
     replicates = np.empty((len(measures), resamples))
-    step = max(1, _COUNTS_AT_ONCE // population)
-    for start in range(0, resamples, step):
-        counts = np.empty((population, min(step, resamples - start)))
-        for column in counts.T:
-            column[:] = np.bincount(random.integers(population, size=population), None, population)
+    step = int(np.clip(2_000_000 // population, 32, 1000))
+
+    def fill(start: int) -> None:
+        # Each batch has its own seed, so the result is the same for any number of threads.
+        random = np.random.default_rng([seed, start])
+        draw = Draw(draw_counts(random, population, min(step, resamples - start)))
         with np.errstate(invalid="ignore", divide="ignore"):
             for row, measure in zip(replicates, measures, strict=True):
-                row[start : start + step] = measure.compute(counts)
+                row[start : start + step] = measure.compute(draw)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, range(0, resamples if measures else 0, step)))
+    replicates[np.isinf(replicates)] = np.nan
     return [
         Estimate(measure.value(population), row, measure)
         for row, measure in zip(replicates, measures, strict=True)
     ]
+
+
+def draw_counts(random: np.random.Generator, women: int, resamples: int) -> NDArray[np.float32]:
+    """`women` draws with replacement for each resample.
+
+    Given their sum, Poisson counts are such draws. They come several times as fast, from a table,
+    so they supply all but the last few.
+    """
+    rate = max(0.0, 1 - 4 / sqrt(women))
+    below = np.cumsum([exp(-rate) * rate**k / factorial(k) for k in range(12)])
+    table = np.repeat(
+        np.arange(12, dtype=np.float32), np.diff(np.rint(below * _LEVELS), prepend=0).astype(int)
+    )
+    counts = np.empty((women, resamples), np.float32)
+    while True:
+        for block in np.array_split(counts, counts.size // 2**16 + 1):  # Each fits the cache.
+            levels = random.bit_generator.random_raw(block.size // 4 + 1).view(np.uint16)
+            table.take(levels[: block.size].reshape(block.shape), out=block, mode="wrap")
+        short = women - np.einsum("wr->r", counts).astype(np.intp)
+        if short.min() >= 0:
+            break
+    columns = np.repeat(np.arange(resamples), short)
+    np.add.at(
+        counts.ravel(),
+        random.integers(women, size=len(columns)) * resamples + columns,
+        np.float32(1),
+    )
+    return counts

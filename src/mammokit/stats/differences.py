@@ -8,7 +8,7 @@ import numpy as np
 
 from mammokit.stats.arrays import Floats
 from mammokit.stats.bootstrap import Estimate
-from mammokit.stats.intervals import Interval, Z, design_effect, score_interval
+from mammokit.stats.intervals import Interval, Z, score_interval, variance_at
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ def two_sided_p(z: float) -> float:
 
 
 def paired(a: Estimate, b: Estimate) -> Difference:
-    """Two models on the same women."""
+    """By the resamples alone, as for two models on the same women."""
     value, replicates = a.value - b.value, a.replicates - b.replicates
-    error = float(np.nanstd(replicates))
+    error = Estimate(value, replicates, a.measure).error
     if error < 1e-12:
         return Difference(value, None, 0.0, replicates)
     return Difference(value, (value - Z * error, value + Z * error), value / error, replicates)
@@ -42,6 +42,8 @@ def between_groups(a: Estimate, b: Estimate) -> Difference:
     A small group that happens to be scored perfectly has almost no variance of its own, and would
     otherwise look like a gap.
     """
+    if a.measure.variance is None:
+        return paired(a, b)
     value = a.value - b.value
     (a_low, a_high), (b_low, b_high) = score_interval(a), score_interval(b)
     below, above = (
@@ -49,7 +51,7 @@ def between_groups(a: Estimate, b: Estimate) -> Difference:
         hypot(a_high - a.value, b.value - b_low),
     )
     pooled = float(np.average([a.value, b.value], weights=[a.measure.support, b.measure.support]))
-    variance = sum(design_effect(each) * each.measure.variance(pooled) for each in (a, b))
+    variance = sum(variance_at(each)(pooled) for each in (a, b))
     z = value / sqrt(variance) if variance > 0 else 0.0
     return Difference(value, (value - below, value + above), z, a.replicates - b.replicates)
 

@@ -1,9 +1,11 @@
 """95% intervals from resamples by woman."""
 
+from collections.abc import Callable
+from math import exp, sqrt
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from mammokit.stats.bootstrap import Estimate
 
@@ -14,37 +16,60 @@ _PRIOR_WOMEN = 10
 _EDGE = 1e-9
 
 
+class Figure(NamedTuple):
+    """A value whose interval needs no resampling."""
+
+    value: float
+    interval: Interval | None
+
+
 def interval(estimate: Estimate, method: str) -> Interval | None:
     """None where the method would give an interval of no width."""
-    if method == "score":
+    measure, value = estimate.measure, estimate.value
+    if method == "score" and measure.variance:
         return score_interval(estimate)
+    if method == "score" and measure.is_ratio:
+        # Never narrower than for a Poisson count.
+        factor = exp(Z * max(estimate.error / value, 1 / sqrt(measure.support)))
+        return value / factor, value * factor
+    if estimate.error < _EDGE:
+        return None
     low, high = np.nanquantile(estimate.replicates, [0.025, 0.975])
     if method == "pivotal":
-        low, high = 2 * estimate.value - high, 2 * estimate.value - low
-    low, high = max(low, estimate.measure.lowest), min(high, 1.0)
+        low, high = 2 * value - high, 2 * value - low
+    elif method == "score":  # With few cases the resamples' tails are too short.
+        low, high = min(low, value - Z * estimate.error), max(high, value + Z * estimate.error)
+    low, high = max(low, measure.lowest), min(high, measure.highest)
     return (float(low), float(high)) if high - low > _EDGE else None
 
 
-def design_effect(estimate: Estimate) -> float:
-    """The resamples' variance over the textbook's: what repeat exams and weights change."""
-    measure = estimate.measure
-    textbook, resampled = measure.variance(estimate.value), float(np.nanvar(estimate.replicates))
-    if min(textbook, resampled) < _EDGE**2:
-        return 1.0
-    ratio = resampled / textbook
-    return max(ratio, (measure.support * ratio + _PRIOR_WOMEN) / (measure.support + _PRIOR_WOMEN))
+def variance_at(estimate: Estimate) -> Callable[[float], float]:
+    """The textbook's variance, scaled to the resamples' to allow for repeats and weights."""
+    measure, resampled = estimate.measure, estimate.error**2
+    textbook = measure.variance
+    if textbook is None:
+        return lambda _: resampled
+    effect = 1.0
+    if min(textbook(estimate.value), resampled) >= _EDGE**2:
+        ratio = resampled / textbook(estimate.value)
+        effect = max(
+            ratio, (measure.support * ratio + _PRIOR_WOMEN) / (measure.support + _PRIOR_WOMEN)
+        )
+    return lambda truth: effect * textbook(truth)
 
 
 def score_interval(estimate: Estimate) -> Interval:
     """Every true value from which the estimate is within Z standard errors, as Wilson's is."""
-    measure, value, effect = estimate.measure, estimate.value, design_effect(estimate)
+    value, variance = estimate.value, variance_at(estimate)
 
-    def excess(truth: float) -> float:
-        return (value - truth) ** 2 - Z**2 * effect * measure.variance(truth)
+    def limit(outside: float) -> float:
+        inside = value
+        for _ in range(45):
+            middle = (inside + outside) / 2
+            if (value - middle) ** 2 > Z**2 * variance(middle):
+                outside = middle
+            else:
+                inside = middle
+        return outside
 
-    def limit(end: float) -> float:
-        if abs(end - value) < 2 * _EDGE:
-            return end
-        return float(brentq(excess, value + np.sign(end - value) * _EDGE, end))
-
-    return limit(measure.lowest), limit(1.0)
+    return limit(estimate.measure.lowest), limit(1.0)

@@ -1,31 +1,55 @@
-"""The area under the ROC curve. Ties count half."""
+"""How well a score ranks cases above controls. Ties count half."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from mammokit.stats.arrays import Flags, Floats, Integers
-from mammokit.stats.bootstrap import Design, Measure
+from mammokit.stats.bootstrap import Design, Draw, Measure
+from mammokit.stats.pairs import Pairs, dot, one_block
+
+
+class Ranking:
+    """Needs both classes."""
+
+    def __init__(self, positive: Flags, score: Floats, design: Design) -> None:
+        cases, controls = np.flatnonzero(positive), np.flatnonzero(~positive)
+        self._cases = design[cases]
+        self._own = one_block(np.arange(len(cases)), score[cases])
+        self._pairs = Pairs(self._own, one_block(controls, score[controls]), len(cases), design)
+        self._women = self._cases.count_women(), design[controls].count_women()
+
+    def auc(self) -> Measure:
+        return area(
+            lambda draw: self._pairs.concordance(draw.once(self._cases.each), draw), *self._women
+        )
+
+    def average_precision(self) -> Measure:
+        """The mean, over cases, of the precision at the case's own score."""
+        among_cases = Pairs(self._own, self._own, len(self._own[0]), self._cases)
+
+        def compute(draw: Draw) -> Floats:
+            weights, found = draw.once(self._cases.each), among_cases.at_least_as_high(draw)
+            flagged = found + self._pairs.at_least_as_high(draw)
+            return dot(weights, found / np.maximum(flagged, 1e-300)) / weights.sum(axis=0)
+
+        return Measure(compute, lambda p: p * (1 - p) / self._women[0], self._women[0])
 
 
 def auc(positive: Flags, score: Floats, design: Design) -> Measure:
-    runs = _runs(positive, score)
-    size = int(runs.max()) + 1
-    cases, controls = (design[rows].tally(runs[rows], size) for rows in (positive, ~positive))
-    m, n = design[positive].count_women(), design[~positive].count_women()
+    return Ranking(positive, score, design).auc()
 
-    def compute(counts: Floats) -> Floats:
-        case, control = cases @ counts, controls @ counts
-        below = np.cumsum(control, axis=0)
-        wins = np.einsum("kr,kr->r", case, below) - np.einsum("kr,kr->r", case, control) / 2
-        return wins / (case.sum(axis=0) * below[-1])
 
-    def variance(area: float) -> float:
-        """Hanley and McNeil's, in Newcombe's symmetric form (2006)."""
-        spread = (1 - area) / (2 - area) + area / (1 + area)
-        return area * (1 - area) * (1 + ((m + n) / 2 - 1) * spread) / (m * n)
+def area(compute: Callable[[Draw], Floats], cases: int, controls: int) -> Measure:
+    """An AUC or C-index that rests on these numbers of women."""
+    return Measure(compute, partial(_variance, cases, controls), min(cases, controls))
 
-    return Measure(compute, variance, min(m, n))
+
+def _variance(m: int, n: int, area: float) -> float:
+    """Hanley and McNeil's, in Newcombe's symmetric form (2006)."""
+    spread = (1 - area) / (2 - area) + area / (1 + area)
+    return area * (1 - area) * (1 + ((m + n) / 2 - 1) * spread) / (m * n)
 
 
 def macro_auc(truth: Integers, probabilities: Floats, design: Design) -> Measure:
@@ -35,16 +59,7 @@ def macro_auc(truth: Integers, probabilities: Floats, design: Design) -> Measure
 
 def _mean(parts: Sequence[Measure]) -> Measure:
     return Measure(
-        lambda counts: np.mean([part.compute(counts) for part in parts], axis=0),
-        lambda area: sum(part.variance(area) for part in parts) / len(parts) ** 2,
+        lambda draw: np.mean([part.compute(draw) for part in parts], axis=0),
+        lambda area: sum(part.variance(area) for part in parts if part.variance) / len(parts) ** 2,
         min(part.support for part in parts),
     )
-
-
-def _runs(positive: Flags, score: Floats) -> Integers:
-    """Each row's rank among runs of scores. Neighbours of one class share a run: order between
-    them changes no AUC."""
-    level = np.unique(score, return_inverse=True)[1]
-    share = np.bincount(level, positive) / np.bincount(level)
-    continues = (share[1:] == share[:-1]) & np.isin(share[1:], (0, 1))
-    return np.concatenate([[0], np.cumsum(~continues)])[level]

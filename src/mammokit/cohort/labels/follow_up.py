@@ -28,7 +28,8 @@ def time_columns(history: History, settings: LabelSettings) -> pd.DataFrame:
         "earlier breast cancer": had_cancer,
         verdict.UNDATED: history.women["has_undated_cancer"].to_numpy()[woman],
         "after the end of follow-up": day > latest,
-        verdict.UNRECORDED: (first(unrecorded_cancers(history, settings)) <= latest) & (diagnosis > latest),
+        verdict.UNRECORDED: (first(unrecorded_cancers(history, settings)) <= latest)
+        & (diagnosis > latest),
     }
     labels = pd.DataFrame({"time_reason": first_text(reasons, exams.index)})
     eligible = labels["time_reason"].isna().to_numpy()

@@ -4,19 +4,15 @@ import re
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from mammokit.core import vocabulary as words
 from mammokit.core.columns import codes_by_spelling, is_private, plain
 from mammokit.core.conventions import Conventions
-from mammokit.core.settings import Settings, read_yaml
+from mammokit.core.settings import OneOrMore, Settings, read_yaml
 
-Item = TypeVar("Item")
-OneOrMore = Annotated[
-    tuple[Item, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | dict) else v)
-]
 KEEP = "keep"
 
 # What each table can hold: the name of a `Table` method that reads it, or its codes.
@@ -132,6 +128,7 @@ End = Annotated[date | Literal["unknown"] | None, BeforeValidator(_end)]
 
 
 class Mapping(Conventions):
+    simulated: bool = False
     data_end: End = None
     registry_complete: End = None
     exams: Annotated[OneOrMore[Section], Field(min_length=1)]
@@ -186,7 +183,7 @@ def _check_codes(table: str, section: Section) -> None:
         if not isinstance(spellings, dict):
             continue
         ours = [*source.codes.values(), *source.patterns.values(), source.blank, source.value]
-        for code in filter(None, [*ours, source.otherwise != KEEP and source.otherwise]):
+        for code in filter(None, [*ours, None if source.otherwise == KEEP else source.otherwise]):
             if plain(code) not in codes_by_spelling(spellings):
                 raise ValueError(f"{table}: {name} cannot be {code!r}. Use {', '.join(spellings)}")
 

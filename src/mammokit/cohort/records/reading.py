@@ -1,6 +1,5 @@
 """From a mapping and its files to a cohort without images."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import date
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mammokit.cohort.cohort import Cohort, Coverage
+from mammokit.cohort.cohort import SIMULATED, Cohort, Coverage
 from mammokit.cohort.files import no_images
 from mammokit.cohort.records import matching
 from mammokit.cohort.records.exams import add_women, build_exams
@@ -63,6 +62,7 @@ def read_records(mapping: Mapping, folder: Path, source: str, conventions: Conve
     ]
     if undated := tables.get("procedures", conform("procedures"))["date"].isna().sum():
         notes.append(f"With no date, and so dated by their exam: {count(undated, 'procedure')}.")
+    notes += [SIMULATED] * mapping.simulated
     ends = {name: getattr(mapping, name) for name in Coverage.model_fields}
     coverage = Coverage(**{name: end for name, end in ends.items() if isinstance(end, date)})
     return Cohort(folder.resolve(), source, tables, coverage=coverage, notes=tuple(notes))
@@ -76,7 +76,12 @@ class _Files:
         self._conventions = conventions.model_dump(exclude_none=True)
         self._read: dict[tuple[Path, str | None], Table] = {}
         self._kept: dict[object, pd.Series] = {}
-        self.skipped: dict[str, int] = Counter()
+        self._unused: dict[str, pd.Series] = {}
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many of each file's rows no table took."""
+        return {name: int(rows.sum()) for name, rows in self._unused.items()}
 
     def rows(self, name: str) -> Iterator[Table]:
         for section in self._mapping.sections(name):
@@ -86,7 +91,7 @@ class _Files:
                 if choice not in self._kept:
                     self._kept[choice] = kept_rows(table, section)
                 kept = self._kept[choice]
-                self.skipped[path.name] = max(self.skipped[path.name], int((~kept).sum()))
+                self._unused[path.name] = self._unused.get(path.name, True) & ~kept
                 if not kept.any():
                     raise MammokitError(f"`only` and `skip` leave no row of {path} for {name}.")
                 yield Table(translate(table.where(kept), section, FIELDS[name]), table.name)

@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from mammokit.audit.density import SCORE_COLUMN, DensityReadings, as_classes
+from mammokit.audit.density.readings import SCORE_COLUMN, DensityReadings, as_classes
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Samples
 from mammokit.core.vocabulary import DENSITIES, PROBABILITY_COLUMNS

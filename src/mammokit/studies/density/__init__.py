@@ -1,5 +1,9 @@
 """The multisite density study: train on FFDM, then test and adapt on synthetic 2D."""
 
-from mammokit.studies.density.experiment import run
+from mammokit.core.errors import require_models
+
+require_models()
+
+from mammokit.studies.density.experiment import run  # noqa: E402
 
 __all__ = ["run"]

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from mammokit.audit.density import METRIC_NAMES
+from mammokit.audit.formats import title
 from mammokit.core.errors import MammokitError
 from mammokit.core.runner import run
 from mammokit.models.tasks.density import exam_readings
@@ -73,7 +73,7 @@ def plot_curve(curve: pd.DataFrame, references: Mapping[str, Mapping[str, float]
                         values[metric], label=name, color="#5a6876", linestyle=style, linewidth=1
                     )
             sizes = sorted(curve["images"].unique())
-            axes.set(xscale="log", xlabel="Images adapted on", ylabel=METRIC_NAMES[metric])
+            axes.set(xscale="log", xlabel="Images adapted on", ylabel=title(metric))
             axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
             axes.minorticks_off()
             axes.spines[["top", "right"]].set_visible(False)

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from mammokit.audit import report
-from mammokit.audit.analysis import Analysis, Exams, analyse
-from mammokit.audit.density import DensityReadings
+from mammokit.audit.analysis import Analysis, analyse
+from mammokit.audit.density.audit import DensityGroup, with_confusion
+from mammokit.audit.density.readings import DensityReadings
+from mammokit.audit.exams import Exams
 from mammokit.audit.subgroups import OVERALL
 from mammokit.stats.agreement import kappa_variance
 from mammokit.stats.differences import unpaired_z_test
@@ -21,7 +23,7 @@ COMPARED = ("accuracy", "kappa_linear", "dense_accuracy", "dense_kappa")
 @dataclass(frozen=True)
 class Evaluation:
     domain: Domain
-    groups: dict[str, list[report.Group]]  # by variant
+    groups: dict[str, list[DensityGroup]]  # by variant
     analysis: Analysis
     paper_metrics: pd.DataFrame  # the same estimates with the paper's intervals
 
@@ -50,10 +52,13 @@ def evaluate(
     ]
     analysis.comparisons["p_z_test"] = pd.Series(z_tests, of_models.index[of_models], float)
 
-    ungrouped = Exams(exams.groups[[]], exams.patients)
-    paper = analyse(ungrouped, models, PAPER_UNCERTAINTY.model_copy(update={"seed": settings.seed}))
+    paper = analyse(
+        exams.ungrouped, models, PAPER_UNCERTAINTY.model_copy(update={"seed": settings.seed})
+    )
     groups = {
-        variant: report.describe_groups(analysis, exams, model, models[model])
+        variant: with_confusion(
+            report.describe_groups(analysis, exams, model), exams, models[model]
+        )
         for variant, model in zip(variants, models, strict=True)
     }
     return Evaluation(domain, groups, analysis, paper.metrics)

@@ -1,14 +1,12 @@
 """Train once, then adapt to and test on each domain."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from mammokit.audit.analysis import Exams
-from mammokit.audit.density import DensityReadings
+from mammokit.audit.density.readings import DensityReadings
+from mammokit.audit.exams import Exams
 from mammokit.audit.report import Audit
 from mammokit.audit.subgroups import read_groups
 from mammokit.cohort.cohort import Cohort
@@ -25,22 +23,21 @@ from mammokit.studies.density.domains import Domain, find_domains
 from mammokit.studies.density.evaluation import UNADAPTED, Evaluation, evaluate
 from mammokit.studies.density.results import Adapted, summarise
 from mammokit.studies.density.settings import StudySettings, split_settings
+from mammokit.studies.request import Request
 from mammokit.training.examples import Examples, load_examples
 from mammokit.training.recipe import Recipe
 from mammokit.training.sampling import draw
 from mammokit.training.train import train_model, train_stages
 
 
-def run(
-    cohort: Cohort,
-    targets: Sequence[Cohort],
-    overrides: Mapping[str, Any],
-    folder: Path,
-    workers: int | None,
-) -> Audit:
+def run(request: Request, folder: Path) -> Audit:
     """The trained model goes in `folder`. Training resumes from the cache after an interruption."""
-    settings, recipe = split_settings(overrides)
-    domains, notes = find_domains(cohort, targets, settings.source_site, settings.seed)
+    request.takes_only("density", "target")
+    workers = request.workers
+    settings, recipe = split_settings(request.settings)
+    domains, notes = find_domains(
+        request.cohort, request.targets, settings.source_site, settings.seed
+    )
     source, *others = domains
     for domain in domains:  # Fail now, not after the training.
         _read_groups(domain.cohort.exams, settings)

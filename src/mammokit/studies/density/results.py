@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mammokit.audit import formats, report
-from mammokit.audit.findings import SIGNIFICANCE
+from mammokit.audit.comparisons import SIGNIFICANCE
+from mammokit.audit.density.audit import PAGE, confusion_table
 from mammokit.audit.run import hash_table
 from mammokit.models.model import Description
 from mammokit.stats.adjustment import Adjustment
@@ -37,7 +38,7 @@ def summarise(
     parts = {
         "metrics": [each.analysis.metrics for each in evaluations],
         "comparisons": [each.analysis.comparisons for each in evaluations],
-        "confusion": [report.confusion_table(groups)],
+        "confusion": [confusion_table(groups)],
         "metrics-paper-intervals": [each.paper_metrics for each in evaluations],
         "cohort": [describe(each.domain) for each in evaluations],
         "curve": [each.curve.assign(data=each.evaluation.domain.key) for each in adapted],
@@ -50,6 +51,7 @@ def summarise(
     page = report.render(
         "mammokit.studies.density",
         "study.html",
+        **PAGE,
         findings=findings,
         source=source,
         adapted=adapted,
@@ -60,7 +62,7 @@ def summarise(
         left_out=left_out,
         settings=settings,
         model=model,
-        phantom=any(each.domain.cohort.images["phantom"].any() for each in evaluations),
+        phantom=any(each.domain.cohort.is_phantom for each in evaluations),
     )
     record = {
         "study": "density",

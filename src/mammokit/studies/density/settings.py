@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from mammokit.audit.settings import Grouping, Uncertainty
+from mammokit.audit.settings import Uncertainty
 from mammokit.core.errors import MammokitError
+from mammokit.core.settings import OneOrMore
 from mammokit.training.recipe import Recipe, load_recipe
 
 PAPER_UNCERTAINTY = Uncertainty(interval="pivotal", resample_by="exam", resamples=8000)
@@ -20,7 +21,7 @@ class StudySettings(Uncertainty):
     draws: PositiveInt = 10
     scratch: bool = True
     four_views: bool = False  # The paper tests only on exams with all four standard views.
-    by: Grouping = ("age", "race", "ethnicity")
+    by: OneOrMore[str] = ("age", "race", "ethnicity")
 
 
 def split_settings(overrides: Mapping[str, Any]) -> tuple[StudySettings, Recipe]:

@@ -1,5 +1,6 @@
 """Density readings: a model's categories, probabilities or score beside the radiologists'."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mammokit.audit.settings import AuditSettings
-from mammokit.audit.sources import Sources
+from mammokit.audit.sources import UNSCORED, Sources
 from mammokit.core.columns import Table, plain
 from mammokit.core.errors import MammokitError
 from mammokit.core.vocabulary import DENSITIES, DENSITY_SPELLINGS, PROBABILITY_COLUMNS
@@ -15,15 +16,10 @@ from mammokit.stats import agreement, ranking
 from mammokit.stats.arrays import Flags, Floats, Integers
 from mammokit.stats.bootstrap import Design, Measure
 
-METRIC_NAMES = {
-    "accuracy": "Accuracy",
-    "kappa_linear": "Linear κ",
-    "macro_auc": "Macro AUC",
-    "off_by_two": "More than one class off",
-    "dense_accuracy": "Dense accuracy",
-    "dense_kappa": "Dense κ",
-    "dense_auc": "Dense AUC",
-}
+METRICS = (
+    *("accuracy", "kappa_linear", "macro_auc", "off_by_two"),
+    *("dense_accuracy", "dense_kappa", "dense_auc"),
+)
 FIRST_DENSE = DENSITIES.index("C")
 SCORE_COLUMN = "density_score"
 
@@ -35,7 +31,8 @@ def as_classes(letters: pd.Series) -> Integers:
 
 @dataclass(frozen=True)
 class DensityReadings:
-    COMPARED: ClassVar[tuple[str, ...]] = ("accuracy", "kappa_linear", "dense_auc")
+    compared: ClassVar[tuple[str, ...]] = ("accuracy", "kappa_linear", "dense_auc")
+    explored: ClassVar[tuple[str, ...]] = ()
 
     truth: Integers
     predicted: Integers | None = None
@@ -53,12 +50,17 @@ class DensityReadings:
     def positive(self) -> Flags:
         return self.truth >= FIRST_DENSE
 
-    def measures(self, rows: Flags, design: Design) -> dict[str, Measure | str]:
+    def positive_at(self, horizon: int | None) -> Flags:
+        return self.positive
+
+    def measures(
+        self, rows: Flags, design: Design, only: Collection[str] = ()
+    ) -> dict[str, Measure | str]:
         truth, dense = self.truth[rows], self.positive[rows]
         absent = [letter for k, letter in enumerate(DENSITIES) if k not in truth]
         one_class = len(absent) == len(DENSITIES) - 1 and "every exam has the same category"
         one_side = np.ptp(dense.astype(int)) == 0 and "needs both dense and non-dense exams"
-        found: dict[str, Measure | str] = dict.fromkeys(METRIC_NAMES, "the model gives no category")
+        found: dict[str, Measure | str] = dict.fromkeys(METRICS, "the model gives no category")
         found["macro_auc"] = found["dense_auc"] = "the model gives no probabilities"
 
         if self.predicted is not None and self.called_dense is not None:
@@ -71,7 +73,7 @@ class DensityReadings:
                 "dense_accuracy": agreement.accuracy(*halves, design),
                 "dense_kappa": one_side or agreement.linear_kappa(*halves, 2, design),
             }
-        if self.probabilities is not None:
+        if self.probabilities is not None and not only:
             found["macro_auc"] = (
                 f"no exam of category {' or '.join(absent)}"
                 if absent
@@ -121,7 +123,7 @@ def read_density(sources: Sources, settings: AuditSettings) -> DensityReadings:
     answers = pd.concat(
         [each for each in (probabilities, letters, score) if each is not None], axis=1
     )
-    sources.leave_out(answers.isna().any(axis=1), "not scored by the model")
+    sources.leave_out(answers.isna().any(axis=1), UNSCORED)
     sources.leave_out(truth.isna(), "no radiologist's density")
     rows = sources.left_out.isna()
     readings = DensityReadings(as_classes(truth[rows]))
@@ -145,14 +147,8 @@ def _truth(sources: Sources, settings: AuditSettings) -> pd.Series:
             "The audit needs the radiologists' density, apart from the model's own. Give a "
             f"--cohort that has it, or name their column of {table.name} with --truth."
         )
-    truth = holder.code(column, DENSITY_SPELLINGS)
-    if holder is not table and could_be_in_table and column in table:
-        table.refuse(
-            table.code(column, DENSITY_SPELLINGS) != truth,
-            column,
-            f"{holder.name} says otherwise. Drop --truth to use its labels, or rename this column.",
-        )
-    return truth
+    named = column if could_be_in_table else None
+    return sources.truth(named, column, lambda each, name: each.code(name, DENSITY_SPELLINGS))
 
 
 def _probabilities(table: Table, columns: tuple[str, ...]) -> pd.DataFrame:

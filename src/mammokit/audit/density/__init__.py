@@ -1,0 +1,1 @@
+"""A model's breast density against the radiologists'."""

@@ -1,0 +1,196 @@
+"""The detection audit."""
+
+import numpy as np
+import pandas as pd
+
+from mammokit.audit.analysis import Analysis
+from mammokit.audit.detection import (
+    claims,
+    review,
+    sections,
+    thresholds,
+)
+from mammokit.audit.detection.readings import DetectionReadings
+from mammokit.audit.detection.screens import Screens, read_screens
+from mammokit.audit.detection.truth import read_label, read_outcome, truth_columns
+from mammokit.audit.exams import Exams
+from mammokit.audit.formats import figure
+from mammokit.audit.formats import score as written
+from mammokit.audit.sample import Results, Sample
+from mammokit.audit.settings import RADIOLOGISTS, AuditSettings
+from mammokit.audit.sources import Sources
+from mammokit.audit.units import Highest
+from mammokit.core.columns import Table
+from mammokit.core.errors import MammokitError
+from mammokit.core.vocabulary import FINDING_TYPES
+from mammokit.stats import delong
+from mammokit.stats.arrays import Flags, Floats
+from mammokit.stats.differences import two_sided_p
+from mammokit.stats.operating import FOLDS
+
+USUAL = ("score",)
+
+
+def prepare(table: Table, settings: AuditSettings) -> tuple[AuditSettings, Highest]:
+    settings = settings.model_copy(update={"score": settings.score or USUAL})
+    if RADIOLOGISTS in settings.score:
+        raise MammokitError(
+            f"--score {RADIOLOGISTS}: that name is the recalls'. Rename the column."
+        )
+    labels = [settings.label] if settings.label else ["cancer", "label"]
+    return settings, {
+        **dict.fromkeys(settings.score, Table.number),
+        **dict.fromkeys(labels, read_label),
+        **dict.fromkeys([settings.recalled or "recalled", *FINDING_TYPES], Table.flag),
+        **(
+            {}
+            if settings.label and not settings.outcome
+            else {settings.outcome or "outcome": read_outcome}
+        ),
+    }
+
+
+def of_each_breast(sources: Sources, settings: AuditSettings) -> list[str]:
+    label, outcome = truth_columns(sources, settings)
+    return [*settings.score, str(label or outcome), settings.recalled or "recalled"]
+
+
+def audit(sample: Sample) -> Results:
+    settings = sample.settings
+    claimed = claims.read_claims(settings.claimed, settings) if settings.claimed else None
+    screens = read_screens(sample)
+    counted = ~screens.is_interval | (settings.interval_cancers == "include")
+    is_out = pd.Series(~counted, screens.truth.index).reindex(
+        sample.sources.kept.index, fill_value=False
+    )
+    sample.sources.leave_out(is_out, "interval cancer, by --interval-cancers exclude")
+    choices = _choose_thresholds(screens, settings)
+    given = settings.thresholds(settings.score)
+    everything = {
+        model: DetectionReadings(
+            screens.positive, score, _flags(score, given[model], choices.get(model), settings)
+        )
+        for model, score in screens.scores.items()
+    }
+    exams, models = (
+        screens.exams[counted],
+        {model: each[counted] for model, each in everything.items()},
+    )
+    positive, first = screens.positive[counted], models[settings.score[0]]
+
+    between = [*first.compared, "average_precision"]
+    analysis, results = sample.judge(exams, models, positive.astype(np.intp), between)
+    if len(models) > 1:
+        _add_delong(
+            analysis.comparisons,
+            exams,
+            positive,
+            {m: s[counted] for m, s in screens.scores.items()},
+        )
+    points = {
+        model: f"a threshold of {given[model]:g}"
+        if settings.threshold
+        else f"the threshold for {choices[model][0].name}"
+        for model, each in models.items()
+        if each.flagged is not None
+    }
+    results.findings[:0] = [_opening(each, analysis, screens, points.get(each)) for each in models]
+    results.content |= {
+        "points": points,
+        "given": given,
+        "beside": None,
+        "reading": None,
+        "thresholds": [],
+    }
+
+    if screens.is_interval.any():
+        sections.add_other_way(results, screens, everything, settings)
+    if claimed is not None:
+        sections.add_claims(results, screens, counted, claimed, settings)
+    if choices:
+        table = thresholds.threshold_table(screens.exams, screens.positive, choices, settings)
+        results.tables["thresholds"], results.content["thresholds"] = (
+            table,
+            table.to_dict("records"),
+        )
+    sections.add_curves(results, screens, counted, analysis, settings)
+    if "recalled" in screens.truth:
+        sections.add_radiologists(results, screens, everything, choices, settings)
+    sections.add_make_up(results, screens, everything, counted)
+    if settings.review:
+        results.tables["review"] = cases = review.worst(sample, screens.truth[counted], models)
+        results.review = review.page(cases, sample.cohort, settings.workers)
+    return results
+
+
+def _choose_thresholds(
+    screens: Screens, settings: AuditSettings
+) -> dict[str, list[thresholds.Choice]]:
+    recalled = screens.truth.get("recalled")
+    wanted, choices = (
+        thresholds.targets(settings, recalled is not None and bool(recalled.notna().any())),
+        {},
+    )
+    for model, score in screens.scores.items():
+        chooser = thresholds.Chooser(screens.exams, screens.positive, score, settings.seed)
+        if chooser.is_possible:
+            choices[model] = [chooser.choose(target, recalled) for target in wanted]
+    if settings.target and not choices:
+        raise MammokitError(
+            f"--target needs at least {FOLDS} women with cancer and {FOLDS} without."
+        )
+    return choices
+
+
+def _flags(
+    score: Floats,
+    threshold: float | None,
+    choices: list[thresholds.Choice] | None,
+    settings: AuditSettings,
+) -> Flags | None:
+    if threshold is not None:
+        return score >= threshold
+    return choices[0].flagged if choices and settings.target else None
+
+
+def _opening(model: str, analysis: Analysis, screens: Screens, point: str | None) -> str:
+    found, score, called = analysis.overall(model), screens.scores[model], screens.called(model)
+    auc, flag_rate = found["auc"], found["flag_rate"]["estimate"]
+    said = [f"The AUC of {called} is {figure(auc)}."]
+    if pd.isna(auc["estimate"]):
+        said = [f"No AUC for {called}: it {auc['note']}."]
+    if np.ptp(score) == 0:
+        said.append("It gave every exam the same score.")
+    elif auc["estimate"] < 0.5:
+        said.append(
+            "That is worse than chance, and is shown as it is: check that a higher score means "
+            "cancer."
+        )
+    if point:
+        sensitivity, specificity = figure(found["sensitivity"]), figure(found["specificity"])
+        said.append(f"At {point}, sensitivity is {sensitivity} and specificity {specificity}.")
+    if flag_rate in (0, 1) or (score.max() > 1.5 and flag_rate > 0.75):
+        lowest, highest = written(score.min()), written(score.max())
+        said.append(f"Check the threshold: the scores run from {lowest} to {highest}.")
+    return " ".join(said)
+
+
+def _add_delong(
+    comparisons: pd.DataFrame, exams: Exams, positive: Flags, scores: dict[str, Floats]
+) -> None:
+    pairs = comparisons[
+        (comparisons["kind"] == "models")
+        & (comparisons["metric"] == "auc")
+        & comparisons["p"].notna()
+    ]
+    design = exams.design()
+    placed = {
+        model: delong.placements(positive, scores[model], design)
+        for model in {*pairs["a"], *pairs["b"]}
+    }
+    z = [
+        delong.paired_z(positive, placed[a], placed[b], design)
+        for a, b in zip(pairs["a"], pairs["b"], strict=True)
+    ]
+    comparisons["z_delong"] = pd.Series(z, pairs.index, float)
+    comparisons["p_delong"] = comparisons["z_delong"].map(two_sided_p)

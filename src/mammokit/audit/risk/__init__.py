@@ -1,0 +1,1 @@
+"""A model's yearly risks against the cancers that followed."""
