@@ -30,9 +30,12 @@ bench: install
 	$(BIN)/python benchmarks/predict.py
 	$(BIN)/python benchmarks/cohorts.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/audit.py
 
 evidence: install
 	$(BIN)/python evidence/density_base.py
 	$(BIN)/python evidence/adaptation.py
-	$(BIN)/python evidence/intervals.py
+	$(BIN)/python evidence/density_intervals.py
+	$(BIN)/python evidence/detection_intervals.py
+	$(BIN)/python evidence/risk_intervals.py
 	$(BIN)/python evidence/follow_up.py

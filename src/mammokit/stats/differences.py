@@ -57,19 +57,22 @@ def between_groups(a: Estimate, b: Estimate) -> Difference:
 
 
 def adjust(family: Sequence[Difference]) -> list[float]:
-    """Max-T: how often the family's largest studentised difference is this large by chance."""
+    """Max-T: how often the family's largest studentised difference is this large by chance.
+
+    It steps down: each test is set only against itself and those with less evidence.
+    """
     if not family:
         return []
-    replicates = np.array([each.replicates for each in family])
+    order = np.argsort([abs(each.z) for each in family], kind="stable")
+    z, p = np.transpose([(abs(family[at].z), family[at].p) for at in order])
+    replicates = np.array([family[at].replicates for at in order])
     centred = replicates - np.nanmean(replicates, axis=1, keepdims=True)
     spread = np.maximum(np.nanstd(replicates, axis=1, keepdims=True), 1e-12)
-    largest = np.nan_to_num(np.abs(centred / spread)).max(axis=0)
-    resampled = ((1 + (largest >= abs(each.z)).sum()) / (1 + len(largest)) for each in family)
-    # No correction can lower a p-value, and none need exceed Bonferroni's.
-    return [
-        float(np.clip(p, each.p, min(1, each.p * len(family))))
-        for p, each in zip(resampled, family, strict=True)
-    ]
+    largest = np.maximum.accumulate(np.nan_to_num(np.abs(centred / spread)), axis=0)
+    resampled = (1 + (largest >= z[:, None]).sum(axis=1)) / (1 + largest.shape[1])
+    # No correction can lower a p-value, and none need exceed Holm's.
+    stepwise = np.clip(resampled, p, np.minimum(1, p * np.arange(1, len(p) + 1)))
+    return np.maximum.accumulate(stepwise[::-1])[::-1][np.argsort(order)].tolist()
 
 
 def unpaired_z_test(a: float, b: float, variance: float) -> float:
