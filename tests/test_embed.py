@@ -39,7 +39,7 @@ ViewPosition,spot_mag,ROI_coords,Manufacturer
 10000001,{SCREEN},2015-01-08,{ROOT}/c.dcm,2D,L,CC,1.0,(),HOLOGIC
 10000001,{SCREEN},2015-01-08,{ROOT}/d.dcm,ROI_SS,L,CC,,(),HOLOGIC
 10000001,{SCREEN},2015-01-08,{ROOT}/e.dcm,2D,R,XCCL,,(),HOLOGIC
-10000009,123,2015-01-08,{ROOT}/f.dcm,2D,R,CC,,(),HOLOGIC
+10000009,123,2015-01-08,,2D,R,CC,,(),HOLOGIC
 """
 VERSION_2 = {
     "study_date_anon": "studydate_anon",

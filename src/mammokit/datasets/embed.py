@@ -30,12 +30,8 @@ _PARTS = {
     "procedures": "pathology_findings_anon",
 }
 _IMAGE_TABLES = ("EMBED_OpenData_metadata", "EMBED_OpenData_metadata_reduced", "metadata_anon")
-_PATH, _KIND, _SIDE, _VIEW = (
-    "anon_dicom_path",
-    "FinalImageType",
-    "ImageLateralityFinal",
-    "ViewPosition",
-)
+_PATH, _KIND = "anon_dicom_path", "FinalImageType"
+_SIDE, _VIEW = "ImageLateralityFinal", "ViewPosition"
 _BOXES = ("DCM_ROI_coords", "ROI_coords")
 _DEVICE = {"manufacturer": "Manufacturer", "device": "ManufacturerModelName"}
 _KINDS = {"2d": "ffdm", "cview": "synthetic", "c-view": "synthetic", "3d": "tomosynthesis"}
@@ -46,9 +42,8 @@ def read(source: Path, workers: int | None, conventions: Conventions) -> Cohort:
     folder = folder / "tables" if source.is_dir() and (folder / "tables").is_dir() else folder
     main = source if not source.is_dir() else find_table(folder, *_WHOLE, _PARTS["exams"])
     cohort = read_records(_mapping(main), folder, "embed", conventions)
-    cohort = replace(
-        cohort, root=cohort.root.parent if cohort.root.name == "tables" else cohort.root
-    )
+    if cohort.root.name == "tables":
+        cohort = replace(cohort, root=cohort.root.parent)
     listed = find_tables(folder, *_IMAGE_TABLES)
     return _with_images(cohort, listed[0], workers, conventions) if listed else cohort
 
@@ -95,10 +90,8 @@ def _with_images(
 
     stated = given.pop("reason")
     files = describe(cohort.root, given, workers).drop(columns=EXAM_COLUMNS)
-    files["reason"], files["patient_id"] = (
-        files["reason"].mask(stated.notna(), stated),
-        given["patient_id"],
-    )
+    files["reason"] = files["reason"].mask(stated.notna(), stated)
+    files["patient_id"] = given["patient_id"]  # Not the header's, for a file with no exam.
     images = choose(files)
     drawn = boxes.box_findings(images, drawn[~drawn.index.isin(strays)])
     exams = exams.assign(**devices.reindex(exams.index))
@@ -150,13 +143,10 @@ def _kind(table: Table, column: str) -> pd.Series:
 
 def _take_paths(table: Table) -> pd.Series:
     """From each cohort's folder on. They fill gigabytes, so each part is let go in turn."""
-    table.refuse(
-        table.cells(_PATH).astype("string").fillna("") == "", _PATH, "Every image needs its file."
-    )
     cells, step = table.frame.pop(table.cells(_PATH).name).astype("string"), 100_000
     parts = deque(cells.iloc[at : at + step] for at in range(0, len(cells), step))
     del cells
-    return pd.concat([_rerooted(parts.popleft().str.strip()) for _ in range(len(parts))])
+    return pd.concat([_rerooted(parts.popleft().str.strip().fillna("")) for _ in range(len(parts))])
 
 
 def _rerooted(paths: pd.Series) -> pd.Series:
