@@ -32,6 +32,7 @@ class Exams:
     weights: Floats | None = None
     drift: tuple[str, ...] = ()  # the factors that nobody asked for, which are shown and not tested
     overlapping: tuple[Subgroup, ...] = ()
+    order: Integers | None = None  # each row's rank by its contents, for resampling rows
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -46,26 +47,29 @@ class Exams:
             None if self.weights is None else self.weights[rows],
             self.drift,
             tuple(each for each in parts if each.size),
+            None if self.order is None else self.order[rows],
         )
 
     @cached_property
     def ungrouped(self) -> "Exams":
-        return Exams(self.groups[[]], self.patients, self.weights)
+        return Exams(self.groups[[]], self.patients, self.weights, order=self.order)
 
     @cached_property
     def without_drift(self) -> "Exams":
         return replace(self, groups=self.groups.drop(columns=list(self.drift)), drift=())
 
     def design(self, by_woman: bool = True) -> Design:
-        women = self._women if by_woman else np.arange(len(self))
+        women = self._women if by_woman else self._rows
         weights = np.ones(len(self)) if self.weights is None else self.weights
         return Design(women, weights, int(women.max()) + 1)
 
     @cached_property
+    def _rows(self) -> Integers:
+        return np.arange(len(self)) if self.order is None else self.order.argsort().argsort()
+
+    @cached_property
     def _women(self) -> Integers:
-        if self.patients is None:
-            return np.arange(len(self))
-        return pd.factorize(self.patients, sort=True)[0]
+        return self._rows if self.patients is None else pd.factorize(self.patients, sort=True)[0]
 
     @cached_property
     def subgroups(self) -> list[Subgroup]:

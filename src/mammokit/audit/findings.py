@@ -1,6 +1,7 @@
 """What the comparisons show, in plain sentences."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import pandas as pd
@@ -32,7 +33,8 @@ def about_groups(comparisons: pd.DataFrame, model: str) -> list[str]:
 def _of_metric(tests: pd.DataFrame) -> str:
     name = name_of(tests.iloc[0])
     is_gap = tests["p_adjusted"] < SIGNIFICANCE
-    if len(tests) == 2 and is_gap.any():  # Each is the other's rest, so the gap stands twice.
+    # Two groups that do not overlap are each other's rest, so their gap stands twice.
+    if len(tests) == 2 and is_gap.all() and abs(tests["difference"].sum()) < 1e-12:
         lower, higher = (row for _, row in tests.sort_values("difference").iterrows())
         size = gap(name, abs(lower["difference"]))
         return (
@@ -41,17 +43,28 @@ def _of_metric(tests: pd.DataFrame) -> str:
         )
     bound = tests[["lower", "upper"]].abs().max(axis=1)
     is_bounded = ~is_gap & (bound <= _largest_bound(name))
-    unknown = tests.loc[~is_gap & ~is_bounded, "a"].tolist()
+    bounded, unknown = (
+        tests.loc[rows, "a"].tolist() for rows in (is_bounded, ~is_gap & ~is_bounded)
+    )
+    parts = []
     if is_gap.any():
         sizes = [
             f"{_signed(name, row.difference)} for {row.a}" for row in tests[is_gap].itertuples()
         ]
-        said = f"a gap in {in_sentence(name)}, which is {listed(sizes)} than for the rest"
-    elif is_bounded.any():
-        said = f"no gap larger than {gap(name, bound[is_bounded].max())} in {in_sentence(name)}"
-    else:
-        return f"cannot tell for {in_sentence(name)}."
-    return said + (f"; cannot tell for {listed(unknown)}." if unknown else ".")
+        parts.append(f"a gap in {in_sentence(name)}, which is {listed(sizes)} than for the rest")
+    if bounded:
+        metric = "" if parts else f" in {in_sentence(name)}"
+        whom = "" if is_bounded.all() else f" for {listed(bounded)}"
+        parts.append(f"{_no_gap(name, bound[is_bounded].max())}{metric}{whom}")
+    if unknown:
+        parts.append(f"cannot tell for {listed(unknown) if parts else in_sentence(name)}")
+    return "; ".join(parts) + "."
+
+
+def _no_gap(name: str, bound: float) -> str:
+    """Rounded up, or it would claim more than the intervals show."""
+    steps = 10 ** len(number(0, name).partition(".")[2].replace("%", "00"))
+    return f"no gap larger than {gap(name, ceil(bound * steps) / steps)}"
 
 
 def _signed(name: str, difference: float) -> str:
@@ -77,7 +90,8 @@ def about_case_mix(
         was, remains = (row[name] < SIGNIFICANCE for name in ("p_adjusted_before", "p_adjusted"))
         if row["factor"] not in columns and (was or remains):
             parts.append(f"for {row['factor']} {row['a']}, {_after(row, was, remains)}")
-    return [f"Allowing for {listed(columns)}: {'; '.join(parts) or 'no new gap appears'}."]
+    otherwise = "no new gap appears" if both["p"].notna().any() else "cannot tell"
+    return [f"Allowing for {listed(columns)}: {'; '.join(parts) or otherwise}."]
 
 
 def _after(row: dict[str, Any], was: bool, remains: bool) -> str:
@@ -89,7 +103,7 @@ def _after(row: dict[str, Any], was: bool, remains: bool) -> str:
     bound = max(abs(row["lower"]), abs(row["upper"]))
     if not bound <= _largest_bound(name):
         return f"cannot tell whether the gap in {metric} remains"
-    return f"no gap larger than {gap(name, bound)} in {metric} remains"
+    return f"{_no_gap(name, bound)} in {metric} remains"
 
 
 def _largest_bound(name: str) -> float:

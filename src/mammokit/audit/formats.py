@@ -89,13 +89,9 @@ def number(value: float, name: str) -> str:
 
 
 def score(value: float) -> str:
-    return (
-        NONE
-        if pd.isna(value)
-        else f"{value:.3g}".replace("-", "−")
-        if abs(value) < 1000
-        else f"{value:,.0f}"
-    )
+    if pd.isna(value):
+        return NONE
+    return format(value, ".3g" if abs(value) < 999.5 else ",.0f").replace("-", "−")
 
 
 def limits(row: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,7 @@ def forest_axis(groups: Iterable[Group], name: str) -> Axis:
     """Wide enough for every interval, but for those so wide that they would flatten the rest."""
     figures = pd.DataFrame([group.figures[name] for group in groups])
     widths = figures["upper"] - figures["lower"]
-    usual = figures[widths <= 6 * widths.median()]
+    usual = figures[widths <= 6 * widths.dropna().median()]
     values = [*figures["estimate"], *usual["lower"], *usual["upper"]]
     return Axis.around(values, is_share=formats.is_share(name))
 
@@ -103,6 +104,11 @@ def known_metrics(group: Group, names: Sequence[str]) -> list[str]:
 
 def render(package: str, template: str, **content: Any) -> str:
     """A page from `package`'s templates, which may use the audit's. All text is escaped."""
+    return _pages(package).get_template(template).render(content)
+
+
+@cache
+def _pages(package: str) -> Environment:
     loader = ChoiceLoader([PackageLoader(package), PackageLoader("mammokit.audit")])
     pages = Environment(
         loader=loader,
@@ -122,4 +128,4 @@ def render(package: str, template: str, **content: Any) -> str:
         SIGNIFICANCE=SIGNIFICANCE,
         version=__version__,
     )
-    return pages.get_template(template).render(content)
+    return pages

@@ -40,15 +40,11 @@ def examine(
     task = _choose_task(table, settings)
     settings, highest = _TASKS[task].prepare(table, settings)
     rows = len(table.frame)
+    partly_scored = None
     if settings.unit:
-        sided = {
-            side: highest[name]
-            for name, pair in units.twins(table).items()
-            if name in highest
-            for side in pair
-        }
-        table = units.merge(table, settings, highest | sided)
+        table, partly_scored = units.merge(table, settings, highest)
     sources = join(table, cohort, settings, with_labels=task != "density")
+    sources.partly_scored = partly_scored
     if settings.per == "breast":
         sources = units.per_breast(sources, _TASKS[task].of_each_breast(sources, settings))
     sample = Sample(sources, settings, cohort)
@@ -107,11 +103,10 @@ def _expected(settings: AuditSettings) -> list[str]:
 def _choose_task(table: Table, settings: AuditSettings) -> str:
     if settings.options_by_task:
         return next(iter(settings.options_by_task))
-    present = {*units.twins(table)}
     fitting = [
         task
         for task, module in _TASKS.items()
-        if any(n in table or n in present for n in module.USUAL)
+        if any(name in table or units.has_twins(table, name) for name in module.USUAL)
     ]
     if len(fitting) != 1:
         raise MammokitError(

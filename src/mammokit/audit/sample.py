@@ -16,6 +16,7 @@ from mammokit.audit.settings import AuditSettings
 from mammokit.audit.sources import REPEATED, Sources
 from mammokit.audit.subgroups import MOST_GROUPS, quarters, read_groups
 from mammokit.cohort.cohort import Cohort
+from mammokit.core.columns import plain
 from mammokit.core.errors import MammokitError
 from mammokit.core.wording import tally
 from mammokit.stats.arrays import Integers
@@ -46,34 +47,49 @@ class Sample:
             holder.refuse(self._weights < 0, column, "A weight cannot be negative.")
             self.sources.leave_out(~(self._weights > 0), "weight blank or zero")
 
-    def close(self, needs: str, factors: Sequence[str] | None = None) -> Exams:
-        """The rows that still count, in their groups."""
+    def close(
+        self, needs: str, factors: Sequence[str] | None = None, answers: pd.DataFrame | None = None
+    ) -> Exams:
+        """The rows that still count, in their groups. `answers` tell apart rows that lack ids."""
         sources, settings = self.sources, self.settings
-        weights = self._weights
         if not sources.kept.any():
-            merged = (
-                " To merge an exam's rows, add --unit."
-                * sources.left_out.isin([REPEATED]).any().item()
-            )
+            is_repeated = sources.left_out.isin([REPEATED]).any()
+            merged = " To merge an exam's rows, add --unit." if is_repeated else ""
             raise MammokitError(
                 f"No row of {sources.table.name} can be audited: {tally(sources.left_out)}. "
                 f"It needs scored exams, with {needs}, of women new to the model.{merged}"
             )
         self.groups = self.read_groups(settings.by if factors is None else factors)
         if settings.date:
+            if "quarter" in self.groups:
+                raise MammokitError("--date makes groups named quarter. Drop it or --by quarter.")
             self.groups["quarter"] = quarters(sources.holder(settings.date), settings.date)
-        drift = self._drift().drop(columns=self.groups.columns, errors="ignore")
+        drift = self._drift()
+        drift = drift[[name for name in drift if name not in map(plain, self.groups)]]
+        groups = self.groups.join(drift)[sources.kept]
         return Exams(
-            self.groups.join(drift)[sources.kept],
+            groups,
             None if sources.patients is None else sources.patients[sources.kept],
-            None if weights is None else weights[sources.kept].to_numpy(),
+            None if self._weights is None else self._weights[sources.kept].to_numpy(),
             tuple(drift),
+            order=self._order(groups, answers),
         )
 
-    def read_groups(self, factors: Sequence[str]) -> pd.DataFrame:
+    def _order(self, groups: pd.DataFrame, answers: pd.DataFrame | None) -> Integers | None:
+        """Where rows are resampled and not women, the table's order still must not matter."""
+        sources = self.sources
+        if sources.patients is not None and self.settings.resample_by == "woman":
+            return None
+        known = [sources.exams, sources.patients, answers, self._weights, groups]
+        keys = [each.loc[groups.index] for each in known if each is not None]
+        table = pd.concat(keys, axis=1, ignore_index=True).reset_index(drop=True)
+        return table.sort_values(list(table), kind="stable").index.to_numpy().argsort()
+
+    def read_groups(self, factors: Sequence[str], option: str = "--by") -> pd.DataFrame:
         """Of every row, left out or not."""
-        ids = filter(None, (self.settings.exam, self.settings.patient, self.settings.unit))
-        return read_groups(self.sources.holder, factors, self.sources.left_out.index, list(ids))
+        settings, rows = self.settings, self.sources.left_out.index
+        ids = [name for name in (settings.exam, settings.patient, settings.unit) if name]
+        return read_groups(self.sources.holder, factors, rows, ids, option=option)
 
     def _drift(self) -> pd.DataFrame:
         """A cohort's quarters and devices, unasked. Shifted dates have no calendar."""
@@ -106,7 +122,7 @@ class Sample:
         if settings.adjust_for:
             if not any(each.is_requested for each in exams.subgroups[1:]):
                 raise MammokitError("--adjust-for needs groups to compare. Name them with --by.")
-            mix = self.read_groups(settings.adjust_for).loc[exams.groups.index]
+            mix = self.read_groups(settings.adjust_for, "--adjust-for").loc[exams.groups.index]
             strata = mix.groupby([*(mix[name] for name in mix), classes]).ngroup().to_numpy(np.intp)
             tables["adjusted"] = case_mix.adjust(exams, models, strata, settings)
 

@@ -38,7 +38,7 @@ def _target(text: Any) -> Any:
         return text
     text = f"recall-rate={RADIOLOGISTS}" if text == RADIOLOGISTS else text
     found = re.fullmatch(
-        rf"(recall.rate|flag.rate|sensitivity|specificity) *= *(?:{RADIOLOGISTS}|([\d.]+)(%?))",
+        rf"(recall.rate|flag.rate|sensitivity|specificity) *= *(?:{RADIOLOGISTS}|(\d*\.?\d+)(%?))",
         text,
     )
     share = found and found[2] and float(found[2]) / (100 if found[3] else 1)

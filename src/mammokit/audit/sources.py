@@ -12,6 +12,7 @@ from mammokit.cohort.records.matching import check_spelling, places
 from mammokit.core.columns import Table
 from mammokit.core.errors import MammokitError
 from mammokit.core.progress import log
+from mammokit.core.vocabulary import SIDE_SPELLINGS
 
 UNSCORED = "not scored by the model"
 REPEATED = "exam repeated with different values"
@@ -27,6 +28,8 @@ class Sources:
     exams: pd.Series | None = None  # each row's id, as the table writes it
     unlisted: Table | None = None  # the cohort's screens that have no row
     has_patients: bool = False  # else `patients` may only keep an exam's breasts together
+    partly_scored: pd.Series | None = None  # whether only some of the merged rows had a score
+    is_of_exam: Callable[[str], bool] = lambda _: False  # a column that both breasts' rows copy
     left_out: pd.Series = field(init=False)  # each row's first reason, or blank
 
     def __post_init__(self) -> None:
@@ -69,16 +72,24 @@ class Sources:
 
 
 def exam_column(table: Table, settings: AuditSettings) -> str | None:
-    return settings.exam or next((name for name in EXAM_COLUMNS if name in table), None)
+    usual = filter(None, (*EXAM_COLUMNS, settings.unit))
+    return settings.exam or next((name for name in usual if name in table), None)
+
+
+def unit_columns(table: Table, settings: AuditSettings) -> list[str]:
+    unit = settings.unit
+    return [] if not unit else [unit] if unit in table else unit.split(":")
 
 
 def join(
     table: Table, cohort: Cohort | None, settings: AuditSettings, with_labels: bool
 ) -> Sources:
-    column = exam_column(table, settings) or (settings.unit if cohort else None)
+    column = exam_column(table, settings)
     sources = Sources(table, None, exams=table.identifier(column) if column else None)
     if column == EXAM_COLUMNS[-1] and sources.exams is not None:  # Mirai joins the two with a tab.
         sources.exams = sources.exams.str.replace("\t", "/")
+    for name in unit_columns(table, settings):
+        sources.leave_out(table.identifier(name).isna(), f"no {name}")
     if cohort is not None:
         if sources.exams is None:
             raise MammokitError(
@@ -140,9 +151,10 @@ def _leave_out_repeats(sources: Sources, by_side: bool) -> None:
             )
         return
     side = side_column(table) if by_side else None
-    key = pd.DataFrame(
-        {"exam": exams, "patient": sources.patients, "side": side and table.text(side)}
-    )
+    # Women may share an exam id, unless a cohort says whose it is.
+    women = sources.patients if sources.cohort is None else None
+    sides = side and table.code(side, SIDE_SPELLINGS)
+    key = pd.DataFrame({"exam": exams, "patient": women, "side": sides})
     key = key[exams.notna() & key.duplicated(keep=False)]
     is_copy = table.frame.loc[key.index].astype("string").duplicated()
     sources.leave_out(is_copy.reindex(exams.index, fill_value=False), "copy of another row")

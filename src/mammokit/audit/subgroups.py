@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from mammokit.core.errors import MammokitError
 
 OVERALL = "overall"
 BLANK = "(blank)"
+MIXED = "(mixed)"  # where merged rows differ
 MOST_GROUPS = 100
 _AGE_BANDS = {"<50": 0, "50-74": 50, "75+": 75}
-_IDENTIFYING = ("patient_id", "exam_id", "accession", "path", "mrn")
+_IDENTIFYING = ("patient_id", "exam_id", "patient_exam_id", "image_id", "accession", "path", "mrn")
 
 
 def read_groups(
@@ -22,6 +24,7 @@ def read_groups(
     rows: pd.Index,
     ids: Sequence[str] = (),
     most: int | None = MOST_GROUPS,
+    option: str = "--by",
 ) -> pd.DataFrame:
     """Each row's group in each factor. A factor `a:b` is the intersection of two columns."""
     identifying = set(map(plain, (*_IDENTIFYING, *ids)))
@@ -30,23 +33,31 @@ def read_groups(
         columns = [factor] if factor in holder(factor) else factor.split(":")
         if factor == OVERALL:
             raise MammokitError(
-                f"--by {factor}: that is the whole table's name. Rename the column."
+                f"{option} {factor}: that is the whole table's name. Rename the column."
             )
         if identifying.intersection(map(plain, columns)) or any(map(is_private, columns)):
-            raise MammokitError(f"--by {factor} would put identifiers in the report.")
+            raise MammokitError(f"{option} {factor} would put identifiers in the report.")
         first, *others = (_labels(holder(column), column)[rows] for column in columns)
         groups[factor] = first.str.cat(others, sep=":") if others else first
-        _check_size(groups[factor], f"--by {factor}", most)
+        _check_size(groups[factor], f"{option} {factor}", most)
     return pd.DataFrame(groups, rows)
 
 
 def quarters(table: Table, column: str, most: int | None = MOST_GROUPS) -> pd.Series:
+    table, is_mixed = _unmixed(table, column)
     cells = table.cells(column)
     days = cells if pd.api.types.is_datetime64_dtype(cells) else table.date(column)
     codes, periods = pd.factorize(days.dt.to_period("Q"))
     labels = pd.Series(pd.array([*map(str, periods), BLANK], "string").take(codes), days.index)
     _check_size(labels, f"--date {column}", most)
-    return labels
+    return labels.mask(is_mixed, MIXED)
+
+
+def _unmixed(table: Table, column: str) -> tuple[Table, pd.Series]:
+    """A column of dates or ages, without the cells that merging spoiled, and where they were."""
+    cells = table.cells(column)
+    is_mixed = cells.isin([MIXED] if cells.dtype.kind == "O" else [])
+    return replace(table, frame=cells.mask(is_mixed).to_frame()), is_mixed
 
 
 def _check_size(labels: pd.Series, option: str, most: int | None) -> None:
@@ -74,8 +85,9 @@ def in_order(labels: Iterable[str]) -> list[str]:
 def _labels(table: Table, column: str) -> pd.Series:
     if "age" in re.split(r"[\W_]+", column.casefold()) and _is_in_years(table, column):
         edges = [*_AGE_BANDS.values(), np.inf]
+        table, is_mixed = _unmixed(table, column)
         bands = pd.cut(table.age(column), edges, right=False, labels=list(_AGE_BANDS))
-        return bands.astype("string").fillna(BLANK)
+        return bands.astype("string").fillna(BLANK).mask(is_mixed, MIXED)
     return table.category(column).fillna(BLANK)
 
 

@@ -8,59 +8,65 @@ import numpy as np
 import pandas as pd
 
 from mammokit.audit.settings import AuditSettings
-from mammokit.audit.sources import Sources, side_column
-from mammokit.core.columns import Table
+from mammokit.audit.sources import Sources, side_column, unit_columns
+from mammokit.audit.subgroups import MIXED
+from mammokit.core.columns import Table, plain
 from mammokit.core.errors import MammokitError
 from mammokit.core.vocabulary import SIDE_SPELLINGS
+from mammokit.stats.arrays import Integers
 
-MIXED = "(mixed)"
-# How to read each column whose highest value stands for a unit's rows.
-Highest = Mapping[str, Callable[[Table, str], pd.Series]]
+# How to read each column whose highest value stands for a unit's rows. None if it has no order.
+Highest = Mapping[str, Callable[[Table, str], pd.Series | None]]
 _SIDED = re.compile(r"(?i)(?:^|[ _])left(?=[ _]|$)")
 
 
-def merge(table: Table, settings: AuditSettings, highest: Highest) -> Table:
-    """One row for each woman's unit, numbered as its first. Other values that differ are mixed."""
-    unit = str(settings.unit)
-    names = [unit] if unit in table else unit.split(":")
-    keys = [table.identifier(name) for name in names]
-    for name, key in zip(names, keys, strict=True):
-        table.refuse(key.isna(), name, "With --unit, every row needs it.")
+def merge(table: Table, settings: AuditSettings, highest: Highest) -> tuple[Table, pd.Series]:
+    """One row for each woman's unit, numbered as its first, and whether it lacks some scores."""
+    codes = _units(table, settings)
+    firsts = np.unique(codes, return_index=True)[1]
+    readers = {plain(name): read for name, read in highest.items()}
+    for name, pair in twins(table).items():
+        if read := readers.get(plain(name)):
+            readers |= dict.fromkeys(map(plain, pair), read)
+    readers[plain("seen_in_training")] = Table.flag
+
+    columns, partly_scored = {}, np.zeros(len(firsts), bool)
+    for name, cells in table.frame.items():
+        read = readers.get(plain(str(name)))
+        values = read(table, name) if read else None
+        if values is None:
+            columns[name] = _common(cells, codes)
+            continue
+        columns[name] = values.groupby(codes).max().array
+        if pd.api.types.is_float_dtype(values):
+            scored = np.bincount(codes, values.notna())
+            partly_scored |= (scored > 0) & (scored < np.bincount(codes))
+    rows = table.frame.index[firsts]
+    return replace(table, frame=pd.DataFrame(columns, rows)), pd.Series(partly_scored, rows)
+
+
+def _units(table: Table, settings: AuditSettings) -> Integers:
+    """Numbered in order of appearance. A row that names no unit stays alone, to be left out."""
+    keys = [table.identifier(name) for name in unit_columns(table, settings)]
+    is_named = pd.concat(keys, axis=1).notna().all(axis=1)
+    keys.append(table.frame.index.to_series().mask(is_named))
     if (patient := settings.patient or "patient_id") in table:
         keys.append(table.identifier(patient))
     if settings.per == "breast" and (side := side_column(table)):
         keys.append(table.code(side, SIDE_SPELLINGS))
-    units = pd.concat(keys, axis=1, ignore_index=True).groupby(
-        list(range(len(keys))), dropna=False, sort=False
-    )
-    codes = units.ngroup().to_numpy()
-    firsts = np.unique(codes, return_index=True)[1]
-
-    parsed = {
-        table.cells(name).name: parse(table, name)
-        for name, parse in highest.items()
-        if name in table
-    }
-    if "seen_in_training" in table:
-        parsed[table.cells("seen_in_training").name] = table.flag("seen_in_training")
-    columns = {}
-    for name, cells in table.frame.items():
-        if name in parsed:
-            columns[name] = parsed[name].groupby(codes).max().array
-        else:
-            columns[name] = _common(cells, codes, len(firsts))
-    return replace(table, frame=pd.DataFrame(columns, table.frame.index[firsts]))
+    frame = pd.concat(keys, axis=1, ignore_index=True)
+    return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
 
 
-def _common(cells: pd.Series, codes: np.ndarray, size: int) -> pd.api.extensions.ExtensionArray:
+def _common(cells: pd.Series, codes: Integers) -> pd.api.extensions.ExtensionArray:
+    """The value on which each unit's rows agree, blanks aside."""
     at, values = pd.factorize(cells.mask(cells.isin([""])))
+    size = codes.max() + 1
     greatest, least = np.full(size, -1), np.full(size, len(values))
     np.maximum.at(greatest, codes, at)
     np.minimum.at(least, codes[at >= 0], at[at >= 0])
-    common = pd.Series(values.array.take(greatest, allow_fill=True))
-    return (
-        common.astype(object).mask(least < greatest, MIXED) if (least < greatest).any() else common
-    ).array
+    common, is_mixed = pd.Series(values.array.take(greatest, allow_fill=True)), least < greatest
+    return (common.astype(object).mask(is_mixed, MIXED) if is_mixed.any() else common).array
 
 
 def per_breast(sources: Sources, needed: list[str]) -> Sources:
@@ -78,44 +84,54 @@ def per_breast(sources: Sources, needed: list[str]) -> Sources:
         is_left = np.arange(len(rows)) % 2 == 0
         index = table.frame.index[rows] + np.where(is_left, 0, 0.5)  # Errors still name the row.
 
+    def either(left: pd.Series, right: pd.Series) -> pd.Series:
+        is_alike = left.dtype == right.dtype and left.dtype.kind != "O"
+        common = left.dtype if is_alike else object
+        return left.astype(common).where(is_left, right.astype(common))
+
     def parted(whole: Table) -> Table:
         frame = whole.frame.iloc[rows].set_axis(index)
-        pairs = {
-            name: frame[left].astype(object).where(is_left, frame[right].astype(object))
-            for name, (left, right) in twins(whole).items()
-        }
+        pairs = {name: either(frame[a], frame[b]) for name, (a, b) in twins(whole).items()}
+        pairs["side"] = pd.Series(np.where(is_left, "L", "R"), index)
         kept = frame.drop(columns=[whole.cells(name).name for name in pairs if name in whole])
-        return replace(
-            whole, frame=kept.assign(**{name: each.infer_objects() for name, each in pairs.items()})
-        )
+        return replace(whole, frame=kept.join(pd.DataFrame(pairs).infer_objects()))
 
     def repeated(values: pd.Series | None) -> pd.Series | None:
         return None if values is None else values.iloc[rows].set_axis(index)
 
-    for column in needed:
+    def is_of_exam(column: str) -> bool:
         holder = sources.holder(column)
-        if column in holder and column not in twins(holder) and not (side and holder is table):
-            raise MammokitError(
-                f"--per breast needs {column} for each breast. Give {holder.name} a side column, "
-                "or columns for the left and the right, as in score_left and score_right."
-            )
-    # With no women to go by, at least an exam's two breasts are resampled together.
-    women = sources.patients if sources.patients is not None else sources.exams
-    if women is None and not side:
-        women = table.frame.index.to_series()
+        return column in holder and not (has_twins(holder, column) or (side and holder is table))
+
+    if column := next(filter(is_of_exam, needed), None):
+        raise MammokitError(
+            f"--per breast needs {column} for each breast. Give {sources.holder(column).name} a "
+            "side column, or columns for the left and the right, as in score_left and score_right."
+        )
     result = Sources(
         parted(table),
         sources.cohort and parted(sources.cohort),
-        repeated(women),
+        repeated(sources.patients if sources.has_patients else _exams_as_women(sources)),
         repeated(sources.exams),
         sources.unlisted,
         sources.has_patients,
+        repeated(sources.partly_scored),
+        is_of_exam,
     )
-    result.table.frame["side"] = np.where(is_left, "L", "R")
-    if result.cohort:
-        result.cohort.frame["side"] = np.where(is_left, "L", "R")
     result.left_out = sources.left_out.iloc[rows].set_axis(index)
     return result
+
+
+def _exams_as_women(sources: Sources) -> pd.Series:
+    """With no women to go by, at least an exam's two breasts are resampled together."""
+    # By their contents, so that the order of the rows does not matter.
+    rows = pd.util.hash_pandas_object(sources.table.frame, index=False).rank(method="first")
+    numbers = "row " + rows.astype("string")
+    return numbers if sources.exams is None else sources.exams.fillna(numbers)
+
+
+def has_twins(table: Table, column: str) -> bool:
+    return plain(column) in map(plain, twins(table))
 
 
 def twins(table: Table) -> dict[str, tuple[str, str]]:

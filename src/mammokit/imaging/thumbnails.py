@@ -15,10 +15,15 @@ from mammokit.imaging.rendering import frames_in
 _HEIGHT = 640
 
 
-def thumbnail(item: tuple[Path, NDArray[np.float64]]) -> str:
-    """A file with its boxes (x, y, width, height), as a data address. A volume shows its middle."""
-    path, boxes = item
-    frame = read_frame(path, (_HEIGHT, _HEIGHT // 2), frames_in(path) // 2)
+def thumbnail(item: tuple[Path, NDArray[np.float64], int | None]) -> str:
+    """A file with its boxes (x, y, width, height), as a data address.
+
+    A volume shows the slice that is given, or else its middle.
+    """
+    path, boxes, wanted = item
+    frames = frames_in(path)
+    at = frames // 2 if wanted is None else min(int(wanted), frames - 1)
+    frame = read_frame(path, (_HEIGHT, _HEIGHT // 2), at)
     height = min(_HEIGHT, frame.size[0])
     frame = frame.resized((height, max(1, round(height * frame.size[1] / frame.size[0]))))
     pixels = 1 - frame.pixels if air_is_bright(frame.pixels) else frame.pixels

@@ -1,32 +1,27 @@
 """The detection audit."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from mammokit.audit.analysis import Analysis
-from mammokit.audit.detection import (
-    claims,
-    review,
-    sections,
-    thresholds,
-)
+from mammokit.audit.detection import claims, review, sections, thresholds, truth
 from mammokit.audit.detection.readings import DetectionReadings
-from mammokit.audit.detection.screens import Screens, read_screens
-from mammokit.audit.detection.truth import read_label, read_outcome, truth_columns
+from mammokit.audit.detection.screens import Screens, read_score, read_screens
 from mammokit.audit.exams import Exams
 from mammokit.audit.formats import figure
 from mammokit.audit.formats import score as written
 from mammokit.audit.sample import Results, Sample
 from mammokit.audit.settings import RADIOLOGISTS, AuditSettings
 from mammokit.audit.sources import Sources
-from mammokit.audit.units import Highest
+from mammokit.audit.units import Highest, has_twins
 from mammokit.core.columns import Table
 from mammokit.core.errors import MammokitError
 from mammokit.core.vocabulary import FINDING_TYPES
 from mammokit.stats import delong
 from mammokit.stats.arrays import Flags, Floats
 from mammokit.stats.differences import two_sided_p
-from mammokit.stats.operating import FOLDS
 
 USUAL = ("score",)
 
@@ -37,21 +32,22 @@ def prepare(table: Table, settings: AuditSettings) -> tuple[AuditSettings, Highe
         raise MammokitError(
             f"--score {RADIOLOGISTS}: that name is the recalls'. Rename the column."
         )
-    labels = [settings.label] if settings.label else ["cancer", "label"]
-    return settings, {
-        **dict.fromkeys(settings.score, Table.number),
-        **dict.fromkeys(labels, read_label),
-        **dict.fromkeys([settings.recalled or "recalled", *FINDING_TYPES], Table.flag),
-        **(
-            {}
-            if settings.label and not settings.outcome
-            else {settings.outcome or "outcome": read_outcome}
-        ),
-    }
+    for name in settings.score:
+        if settings.per == "exam" and name not in table and has_twins(table, name):
+            raise MammokitError(f"{table.name} has {name} only for each breast. Add --per breast.")
+    highest: dict[str, Any] = {"pathology": truth.rank_pathology}
+    highest |= dict.fromkeys(FINDING_TYPES, truth.read_finding)
+    highest[settings.recalled or "recalled"] = Table.flag
+    if settings.label or not settings.outcome:
+        labels = [settings.label] if settings.label else truth.USUAL_LABELS
+        highest |= dict.fromkeys(labels, truth.read_label)
+    if settings.outcome or not settings.label:
+        highest[settings.outcome or "outcome"] = truth.read_outcome
+    return settings, highest | dict.fromkeys(settings.score, read_score)
 
 
 def of_each_breast(sources: Sources, settings: AuditSettings) -> list[str]:
-    label, outcome = truth_columns(sources, settings)
+    label, outcome = truth.truth_columns(sources, settings)
     return [*settings.score, str(label or outcome), settings.recalled or "recalled"]
 
 
@@ -60,63 +56,43 @@ def audit(sample: Sample) -> Results:
     claimed = claims.read_claims(settings.claimed, settings) if settings.claimed else None
     screens = read_screens(sample)
     counted = ~screens.is_interval | (settings.interval_cancers == "include")
-    is_out = pd.Series(~counted, screens.truth.index).reindex(
-        sample.sources.kept.index, fill_value=False
-    )
-    sample.sources.leave_out(is_out, "interval cancer, by --interval-cancers exclude")
-    choices = _choose_thresholds(screens, settings)
-    given = settings.thresholds(settings.score)
+    is_out = sample.sources.kept.index.isin(screens.truth.index[~counted])
+    sample.sources.leave_out(pd.Series(is_out), "interval cancer, by --interval-cancers exclude")
+    choices, given = _choose_thresholds(screens, settings), settings.thresholds(settings.score)
     everything = {
         model: DetectionReadings(
             screens.positive, score, _flags(score, given[model], choices.get(model), settings)
         )
         for model, score in screens.scores.items()
     }
-    exams, models = (
-        screens.exams[counted],
-        {model: each[counted] for model, each in everything.items()},
-    )
-    positive, first = screens.positive[counted], models[settings.score[0]]
-
-    between = [*first.compared, "average_precision"]
-    analysis, results = sample.judge(exams, models, positive.astype(np.intp), between)
-    if len(models) > 1:
-        _add_delong(
-            analysis.comparisons,
-            exams,
-            positive,
-            {m: s[counted] for m, s in screens.scores.items()},
-        )
     points = {
         model: f"a threshold of {given[model]:g}"
         if settings.threshold
         else f"the threshold for {choices[model][0].name}"
-        for model, each in models.items()
+        for model, each in everything.items()
         if each.flagged is not None
     }
+    exams, positive = screens.exams[counted], screens.positive[counted]
+    models = {model: each[counted] for model, each in everything.items()}
+
+    between = [*models[settings.score[0]].compared, "average_precision"]
+    analysis, results = sample.judge(exams, models, positive.astype(np.intp), between)
+    if len(models) > 1:
+        scores = {model: score[counted] for model, score in screens.scores.items()}
+        _add_delong(analysis.comparisons, exams, positive, scores)
     results.findings[:0] = [_opening(each, analysis, screens, points.get(each)) for each in models]
-    results.content |= {
-        "points": points,
-        "given": given,
-        "beside": None,
-        "reading": None,
-        "thresholds": [],
-    }
+    results.content |= {"points": points, "given": given, "beside": None, "reading": None}
 
     if screens.is_interval.any():
         sections.add_other_way(results, screens, everything, settings)
     if claimed is not None:
         sections.add_claims(results, screens, counted, claimed, settings)
-    if choices:
-        table = thresholds.threshold_table(screens.exams, screens.positive, choices, settings)
-        results.tables["thresholds"], results.content["thresholds"] = (
-            table,
-            table.to_dict("records"),
-        )
-    sections.add_curves(results, screens, counted, analysis, settings)
+    sections.add_thresholds(results, screens, choices, settings)
     if "recalled" in screens.truth:
         sections.add_radiologists(results, screens, everything, choices, settings)
+    sections.add_curves(results, screens, counted, analysis, settings)
     sections.add_make_up(results, screens, everything, counted)
+    results.findings += screens.cautions
     if settings.review:
         results.tables["review"] = cases = review.worst(sample, screens.truth[counted], models)
         results.review = review.page(cases, sample.cohort, settings.workers)
@@ -126,19 +102,12 @@ def audit(sample: Sample) -> Results:
 def _choose_thresholds(
     screens: Screens, settings: AuditSettings
 ) -> dict[str, list[thresholds.Choice]]:
-    recalled = screens.truth.get("recalled")
-    wanted, choices = (
-        thresholds.targets(settings, recalled is not None and bool(recalled.notna().any())),
-        {},
-    )
+    recalled, choices = screens.truth.get("recalled"), {}
+    wanted = thresholds.targets(settings, recalled is not None and bool(recalled.notna().any()))
     for model, score in screens.scores.items():
         chooser = thresholds.Chooser(screens.exams, screens.positive, score, settings.seed)
         if chooser.is_possible:
             choices[model] = [chooser.choose(target, recalled) for target in wanted]
-    if settings.target and not choices:
-        raise MammokitError(
-            f"--target needs at least {FOLDS} women with cancer and {FOLDS} without."
-        )
     return choices
 
 
@@ -167,7 +136,10 @@ def _opening(model: str, analysis: Analysis, screens: Screens, point: str | None
             "cancer."
         )
     if point:
-        sensitivity, specificity = figure(found["sensitivity"]), figure(found["specificity"])
+        sensitivity, specificity = (
+            figure(row) if pd.notna(row["estimate"]) else f"unknown ({row['note']})"
+            for row in (found["sensitivity"], found["specificity"])
+        )
         said.append(f"At {point}, sensitivity is {sensitivity} and specificity {specificity}.")
     if flag_rate in (0, 1) or (score.max() > 1.5 and flag_rate > 0.75):
         lowest, highest = written(score.min()), written(score.max())

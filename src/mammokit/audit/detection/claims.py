@@ -39,13 +39,25 @@ def read_claims(path: Path, conventions: Conventions) -> pd.DataFrame:
         table = Table(frame.assign(metric=list(given)), str(path))
     table.require(["metric", "estimate"])
     metric = table.code("metric", _METRICS)
-    table.refuse(metric.duplicated(), "metric", "Give each metric once.")
+    table.refuse(metric.isna() | metric.duplicated(), "metric", "Give each metric once.")
     claims = pd.DataFrame(
         {name: table.number(name, is_small=True) for name in _LIMITS if name in table}
     )
     claims = claims.reindex(columns=_LIMITS)
-    claims = claims.div(np.where(claims["estimate"] > 1, 100, 1), axis=0)
-    table.refuse(~claims["estimate"].between(0, 1), "estimate", "Give a share, such as 0.86.")
+    # An AUC is often a fraction beside percentages. Among rates, 0.9 could then be either.
+    is_percent, is_rate = claims["estimate"] > 1, ~metric.isin(["auc", "average_precision"])
+    is_bare = ~table.text("estimate").str.endswith("%")
+    if (is_percent & is_rate).any():
+        remedy = "Other rates are percentages. Write them all with % or all as shares."
+        table.refuse(is_rate & is_bare & (claims["estimate"] <= 1), "estimate", remedy)
+    claims = claims.div(np.where(is_percent, 100, 1), axis=0)
+    low, estimate, high = claims["lower"], claims["estimate"], claims["upper"]
+    table.refuse(~estimate.between(0, 1), "estimate", "Give a share, such as 0.86.")
+    table.refuse(
+        (low > estimate) | (high < estimate) | (high > 1),
+        "estimate",
+        "Its lower and upper limits must lie either side of it, on the same scale.",
+    )
     return claims.set_axis(metric)
 
 

@@ -31,7 +31,7 @@ def outcomes(truth: pd.DataFrame) -> dict[str, Flags]:
 def _parts(table: pd.DataFrame, *factors: str) -> Iterator[Part]:
     """A cell that has several values puts its row in each of their groups."""
     for factor in factors:
-        if factor == FINDING_TYPE:
+        if factor == FINDING_TYPE and factor not in table:
             kinds = table.filter(FINDING_TYPES).fillna(False).astype(bool)
             yield from (
                 (factor, kind, rows.to_numpy()) for kind, rows in kinds.items() if rows.any()
@@ -64,12 +64,13 @@ def missed_table(
 ) -> pd.DataFrame:
     """The cancers of each kind and how many a model missed, as in the paper's Table A1."""
     positive = truth["cancer"].to_numpy(bool)
-    cancers, groups = truth[positive], groups[positive].drop(columns=truth.columns, errors="ignore")
+    cancers, groups = truth[positive], groups[positive]
+    usual = [name for name in ("outcome", FINDING_TYPE, "subtype") if name not in groups]
     everyone = np.ones(len(cancers), bool)
     types = [(ALL, everyone), *((name, rows) for _, name, rows in _parts(cancers, "pathology"))]
     parts = [
         (OVERALL, OVERALL, everyone),
-        *_parts(cancers, "outcome", FINDING_TYPE, "subtype"),
+        *_parts(cancers, *usual),
         *_parts(groups, *groups),
     ]
     rows = [

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from mammokit.audit.analysis import Analysis, analyse
+from mammokit.audit.charts import Chart
+from mammokit.audit.detection.curves import triage_chart
 from mammokit.audit.detection.readings import DetectionReadings
 from mammokit.audit.detection.thresholds import figures_table
 from mammokit.audit.exams import Exams
 from mammokit.audit.formats import figure
 from mammokit.audit.settings import RADIOLOGISTS, AuditSettings
 from mammokit.stats.arrays import Flags, Floats, quantiles
+from mammokit.stats.operating import Scores
 
 EITHER = "{} or radiologists"
 COMPARED = ("flag_rate", "detection_rate", "ppv", "sensitivity", "specificity")
@@ -23,12 +26,18 @@ class Reading:
     analysis: Analysis  # of the radiologists, each model, and either of the two
     overlap: pd.DataFrame
     triage: pd.DataFrame
+    triage_chart: Chart | None
     misses_nothing: bool  # then the data cannot show a cancer that radiologists missed
 
 
 def compare(
-    exams: Exams, recalled: Flags, models: dict[str, DetectionReadings], settings: AuditSettings
+    exams: Exams,
+    recalled: Flags,
+    found: Flags,
+    models: dict[str, DetectionReadings],
+    settings: AuditSettings,
 ) -> Reading:
+    """`found` are the screen-detected cancers. One that was recalled and cleared is not."""
     positive = next(iter(models.values())).positive
     readings, overlap = {RADIOLOGISTS: DetectionReadings(positive, flagged=recalled)}, []
     flags = {model: each.flagged for model, each in models.items() if each.flagged is not None}
@@ -42,10 +51,12 @@ def compare(
     pairs = [(model, RADIOLOGISTS, metric) for model in flags for metric in COMPARED]
     columns = ["model", "truth", "both", "radiologists_only", "model_only", "neither"]
     scores = {model: each.score for model, each in models.items() if each.score is not None}
+    curves = {model: Scores(found, each, exams.design()).curve() for model, each in scores.items()}
     return Reading(
         analyse(exams.ungrouped, readings, settings, pairs),
         pd.DataFrame(overlap, columns=columns),
-        _triage(exams, positive, recalled, scores, settings),
+        _triage(exams, positive, found, scores, settings),
+        triage_chart(curves) if found.any() else None,
         not (positive & ~recalled).any(),
     )
 
@@ -53,7 +64,7 @@ def compare(
 def _triage(
     exams: Exams,
     positive: Flags,
-    recalled: Flags,
+    found: Flags,
     scores: dict[str, Floats],
     settings: AuditSettings,
 ) -> pd.DataFrame:
@@ -63,10 +74,7 @@ def _triage(
     for model, score in scores.items():
         for cut in np.unique(quantiles(score, weights, _WORKLOADS)):
             saved = weights[score < cut].sum() / weights.sum()
-            for cancers, rows in (
-                ("found by radiologists", positive & recalled),
-                ("all", positive),
-            ):
+            for cancers, rows in (("found by radiologists", found), ("all", positive)):
                 readings[str(len(about))] = DetectionReadings(rows, flagged=score >= cut)
                 about.append((model, cut, saved, cancers, int((rows & (score < cut)).sum())))
     columns = ["model", "below", "workload_saved", "cancers", "missed"]

@@ -11,8 +11,8 @@ from mammokit.cohort.schema import BOX
 from mammokit.core.runner import run
 
 MISSED, FALSE_ALARM = "missed cancer", "false alarm"
-_KINDS = ("ffdm", "synthetic", "film", "tomosynthesis")
-_HANGING = ("RCC", "LCC", "RMLO", "LMLO")
+_KINDS = {"ffdm": 0, "synthetic": 1, "film": 2, "tomosynthesis": 3}
+_HANGING = {"RCC": 0, "LCC": 1, "RMLO": 2, "LMLO": 3}
 
 
 def worst(
@@ -29,6 +29,7 @@ def worst(
         known["exam_id"] = sources.cohort.text("exam_id")
     if sample.settings.per == "breast":
         known["side"] = sources.table.text("side")
+    ids = list(known)
     known = known.assign(row=rows.astype(int)).join(truth.drop(columns="cancer"))
     parts = []
     for model, each in models.items():
@@ -37,14 +38,13 @@ def worst(
             if each.flagged is not None:
                 wrong &= each.flagged != is_cancer
             scores = pd.Series(each.score, rows)[wrong]
-            picked = (
-                scores.nsmallest(sample.settings.review)
-                if is_cancer
-                else scores.nlargest(sample.settings.review)
-            )
-            about = pd.DataFrame({"model": model, "error": kind, "score": picked})
-            parts.append(about.join(known))
-    return pd.concat(parts, ignore_index=True)
+            furthest = scores.nsmallest if is_cancer else scores.nlargest
+            picked = furthest(sample.settings.review, keep="all")
+            cases = pd.DataFrame({"model": model, "error": kind, "score": picked}).join(known)
+            # Ties go by id, not by the order of the rows.
+            cases = cases.sort_values(["score", *ids], ascending=[is_cancer] + [True] * len(ids))
+            parts.append(cases.head(sample.settings.review))
+    return pd.concat([each for each in parts if len(each)] or parts[:1], ignore_index=True)
 
 
 def page(cases: pd.DataFrame, cohort: Cohort | None, workers: int | None) -> str | None:
@@ -57,12 +57,13 @@ def page(cases: pd.DataFrame, cohort: Cohort | None, workers: int | None) -> str
         return None
     from mammokit.imaging.thumbnails import thumbnail
 
-    shown = _one_for_each_view(images)
-    findings = cohort.tables.get("findings", pd.DataFrame(columns=["image_id", *BOX])).dropna(
-        subset=BOX
-    )
+    findings = cohort.tables.get("findings", pd.DataFrame())
+    boxes = findings.reindex(columns=["image_id", "slice", *BOX]).dropna(subset=BOX)
+    boxes = boxes[boxes["image_id"].isin(images["image_id"])]
+    marked = boxes.groupby("image_id")["slice"].first().dropna().to_dict()
+    shown = _one_for_each_view(images, marked)
     items = [
-        (path, findings.loc[findings["image_id"].isin([image]), BOX].to_numpy(float))
+        (path, boxes.loc[boxes["image_id"] == image, BOX].to_numpy(float), marked.get(image))
         for path, image in zip(cohort.paths(shown), shown["image_id"], strict=True)
     ]
     drawn = list(
@@ -81,14 +82,14 @@ def page(cases: pd.DataFrame, cohort: Cohort | None, workers: int | None) -> str
     )
 
 
-def _one_for_each_view(images: pd.DataFrame) -> pd.DataFrame:
-    """A 2D image if there is one, else the middle slice of a volume."""
+def _one_for_each_view(images: pd.DataFrame, marked: dict[str, int]) -> pd.DataFrame:
+    """A 2D image if there is one. Of a volume, the slice that is `marked`, or else the middle."""
     middle = images.groupby("image_id")["path"].transform("size") // 2
+    wanted = images["image_id"].map(marked).astype(float).fillna(middle)
     order = images.assign(
-        place=(images["side"] + images["view"]).map(_HANGING.index),
-        preference=images["kind"].map(_KINDS.index),
-        off_centre=np.abs(images.get("slice", middle) - middle).fillna(0),
+        place=(images["side"] + images["view"]).map(_HANGING),
+        preference=images["kind"].map(_KINDS),
+        distance=np.abs(images.get("slice", wanted) - wanted).fillna(0),
     )
-    return order.sort_values(["place", "preference", "off_centre"]).drop_duplicates(
-        ["exam_id", "place"]
-    )
+    order = order.sort_values(["place", "preference", "distance"])
+    return order.drop_duplicates(["exam_id", "side", "view"])

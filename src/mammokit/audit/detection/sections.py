@@ -8,19 +8,14 @@ import pandas as pd
 from mammokit.audit import report
 from mammokit.audit.analysis import Analysis, analyse
 from mammokit.audit.charts import Axis
-from mammokit.audit.detection import (
-    claims,
-    curves,
-    make_up,
-    radiologists,
-    thresholds,
-)
+from mammokit.audit.detection import claims, curves, make_up, radiologists, thresholds
 from mammokit.audit.detection.readings import DetectionReadings
 from mammokit.audit.detection.screens import Screens
 from mammokit.audit.sample import Results
 from mammokit.audit.settings import RADIOLOGISTS, AuditSettings
+from mammokit.core.wording import count
 from mammokit.stats.arrays import Flags
-from mammokit.stats.operating import Scores
+from mammokit.stats.operating import FOLDS, Scores
 
 
 def add_other_way(
@@ -66,6 +61,23 @@ def add_claims(
     results.tables["claimed"] = pd.concat(tables, ignore_index=True)
 
 
+def add_thresholds(
+    results: Results,
+    screens: Screens,
+    choices: dict[str, list[thresholds.Choice]],
+    settings: AuditSettings,
+) -> None:
+    results.content["thresholds"] = []
+    if choices:
+        table = thresholds.threshold_table(screens.exams, screens.positive, choices, settings)
+        results.tables["thresholds"] = table
+        results.content["thresholds"] = table.to_dict("records")
+    elif settings.target:
+        results.findings.append(
+            f"No threshold can be chosen: that takes {FOLDS} women with cancer and {FOLDS} without."
+        )
+
+
 def add_curves(
     results: Results, screens: Screens, counted: Flags, analysis: Analysis, settings: AuditSettings
 ) -> None:
@@ -76,18 +88,11 @@ def add_curves(
         return
     rocs = {model: Scores(positive, score, design).curve() for model, score in scores.items()}
     marks = {model: analysis.overall(model) for model in results.content["points"]}
-    recalled = screens.truth.get("recalled")
-    if (
-        recalled is not None
-        and recalled.notna().all()
-        and screens.is_interval.any()
-        and counted.all()
-    ):
-        readings = {RADIOLOGISTS: DetectionReadings(positive, flagged=recalled.to_numpy(bool))}
-        quick = settings.model_copy(update={"resamples": 20})
-        marks[RADIOLOGISTS] = analyse(results.exams.ungrouped, readings, quick).overall(
-            RADIOLOGISTS
-        )
+    reading = results.content["reading"]
+    if reading and not reading.misses_nothing:
+        theirs = reading.analysis.overall(RADIOLOGISTS)
+        if theirs["fpr"]["n"] == len(positive) and counted.all():  # Only on the same exams.
+            marks[RADIOLOGISTS] = theirs
     bins = [
         curves.calibration_table(model, positive, score, design, settings.seed)
         for model, score in scores.items()
@@ -116,44 +121,40 @@ def add_radiologists(
     rows = screens.truth["recalled"].notna().to_numpy()
     if not rows.any():
         return
-    recalled, exams = screens.truth["recalled"][rows].to_numpy(bool), screens.exams[rows]
-    points, at = (
-        dict(results.content["points"]),
-        thresholds.targets(settings, True).index(thresholds.MATCHED),
-    )
-    for model in models.keys() & choices.keys() - points.keys():
-        models = models | {model: replace(models[model], flagged=choices[model][at].flagged)}
+    recalled = screens.truth["recalled"][rows].to_numpy(bool)
+    models, points = dict(models), dict(results.content["points"])
+    at = thresholds.targets(settings, has_recalls=True).index(thresholds.MATCHED)
+    for model in (name for name in choices if name not in points):
+        models[model] = replace(models[model], flagged=choices[model][at].flagged)
         points[model] = f"the threshold for {choices[model][at].name}"
     reading = radiologists.compare(
-        exams, recalled, {model: each[rows] for model, each in models.items()}, settings
+        screens.exams[rows],
+        recalled,
+        (screens.positive & ~screens.is_interval)[rows] & recalled,
+        {model: each[rows] for model, each in models.items()},
+        settings,
     )
-    found = screens.positive[rows] & recalled
-    triage = {
-        model: Scores(found, score[rows], exams.design()).curve()
-        for model, score in screens.scores.items()
-    }
     results.tables |= {
         "radiologists": reading.analysis.metrics,
         "radiologists-comparisons": reading.analysis.comparisons,
         "overlap": reading.overlap,
         "triage": reading.triage,
     }
-    results.content |= {
-        "reading": reading,
-        "reading_points": points,
-        "triage_chart": curves.triage_chart(triage) if found.any() else None,
-    }
+    results.content |= {"reading": reading, "reading_points": points}
     for model, point in points.items():
-        results.findings += radiologists.conclude(
-            reading, model, f"{screens.called(model)}, at {point},"
+        called = f"{screens.called(model)}, at {point},"
+        results.findings += radiologists.conclude(reading, model, called)
+    if not rows.all():
+        results.findings.append(
+            f"The comparison with the radiologists leaves out {count((~rows).sum(), settings.per)} "
+            "for which the recall is blank. If blank means not recalled, write 0."
         )
 
 
 def add_make_up(
     results: Results, screens: Screens, models: dict[str, DetectionReadings], counted: Flags
 ) -> None:
-    exams, truth = screens.exams, screens.truth
-    groups, weights = exams.without_drift.groups, exams.design().weights
+    truth, groups, weights = screens.truth, screens.groups, screens.exams.design().weights
     axes = {
         model: Axis.around([score.min(), score.max()], ticks=5)
         for model, score in screens.scores.items()

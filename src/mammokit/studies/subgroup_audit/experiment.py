@@ -1,6 +1,7 @@
 """The paper's groups and figures by the audit's default methods, and again by the paper's own."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,17 +12,23 @@ from mammokit.audit.sources import exam_column
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.labels.labelling import has_records, label_cohort
 from mammokit.cohort.labels.settings import LabelSettings
+from mammokit.cohort.labels.verdict import DETECTED
 from mammokit.core.errors import MammokitError
 from mammokit.core.tables import read_table
 from mammokit.studies.request import Request
 from mammokit.studies.subgroup_audit import published
 
 _FACTORS = ("race", "ethnicity", "age", "density")
-_PAPERS_WAY = {
+_PAPERS_WAY: dict[str, Any] = {
     "interval_cancers": "exclude",
     "interval": "percentile",
     "resample_by": "exam",
     "resamples": 1000,
+    # Only its metrics and counts are reported.
+    "review": 0,
+    "adjust_for": (),
+    "target": (),
+    "claimed": None,
 }
 
 
@@ -40,15 +47,13 @@ def run(request: Request, folder: Path) -> Audit:
         settings = settings.model_copy(update={"unit": unit})
 
     sample, task, results = examine(scores, cohort, settings)
-    theirs = {
-        "threshold": settings.threshold or (published.THRESHOLD,),
-        "review": 0,
-        "adjust_for": (),
-    }
     papers_cohort = _as_the_paper_labels(cohort)
+    theirs = _PAPERS_WAY | {"threshold": settings.threshold or (published.THRESHOLD,)}
+    if "resamples" in request.settings:
+        theirs["resamples"] = settings.resamples
     if papers_cohort.table("labels")["outcome"].isna().all():
         theirs["interval_cancers"] = "include"  # With only a cancer flag, they cannot be told.
-    papers_settings = settings.model_copy(update=_PAPERS_WAY | theirs)
+    papers_settings = settings.model_copy(update=theirs)
     paper = examine(scores, papers_cohort, papers_settings)[2]
     renamed = paper.tables["metrics"].assign(model=lambda table: table["model"] + "/paper")
     results.tables["metrics"] = pd.concat([results.tables["metrics"], renamed], ignore_index=True)
@@ -57,6 +62,7 @@ def run(request: Request, folder: Path) -> Audit:
         "papers_groups": paper.content["groups"],
         "papers_settings": papers_settings,
         "relabelled": papers_cohort is not cohort,
+        "has_records": has_records(cohort),
         "published": published,
     }
     audit = publish(
@@ -67,8 +73,14 @@ def run(request: Request, folder: Path) -> Audit:
 
 
 def _as_the_paper_labels(cohort: Cohort) -> Cohort:
+    """The same cohort where their rules cannot work, as when only a registry has the cancers."""
     if not has_records(cohort):
         return cohort
     stored = cohort.table("labels").attrs["settings"]
+    ends = {name: stored[name] for name in ("data_end", "registry_complete")}
     months = stored["round_months"] or 12
-    return label_cohort(cohort, LabelSettings(rules="brown-mulry", round_months=months))
+    theirs = label_cohort(cohort, LabelSettings(rules="brown-mulry", round_months=months, **ends))
+    found, known = (
+        each.table("labels")["outcome"].isin([DETECTED]).sum() for each in (theirs, cohort)
+    )
+    return theirs if found >= known / 2 else cohort
