@@ -22,7 +22,7 @@ def harrell_and_uno(follow_up: FollowUp, score: Floats, horizon: int) -> tuple[M
 
     def entries(rows: Integers, places: Integers, wanted: int) -> Entries:
         at, bit = np.nonzero((rank[rows, None] >> np.arange(bits + 1)) & 1 == wanted)
-        return places[at], (rank[rows[at]] >> bit + 1) * (bits + 1) + bit, score[rows[at]]
+        return places[at], (rank[rows[at]] >> (bit + 1)) * (bits + 1) + bit, score[rows[at]]
 
     everyone = np.arange(len(time))
     own, others = entries(cases, np.arange(len(cases)), 0), entries(everyone, everyone, 1)
@@ -30,7 +30,7 @@ def harrell_and_uno(follow_up: FollowUp, score: Floats, horizon: int) -> tuple[M
     places = follow_up.place(time[cases])
 
     def uno(draw: Draw) -> Floats:
-        followed = np.maximum(follow_up.curves(draw)[1][places], 1e-100)
+        followed = np.maximum(follow_up.curves(draw).followed[places], 1e-100)
         return pairs.concordance(draw.once(of_cases.each) / np.square(followed), draw)
 
     women = of_cases.count_women(), design.count_women()
@@ -42,7 +42,8 @@ def mirai(follow_up: FollowUp, risks: Floats) -> Measure | None:
     """Mirai's own, on whole years. `risks` is [row, year], from year 1.
 
     Both of a pair are scored in the later one's year, and weigh the inverse square of cancer-free
-    survival then. So the same rising curve for everyone scores 0.5.
+    survival then. So the same rising curve for everyone scores 0.5. It is not defined if that
+    survival falls to 0.
     """
     years, time = risks.shape[1], follow_up.time
     is_case = follow_up.event & (time < years)
@@ -59,7 +60,7 @@ def mirai(follow_up: FollowUp, risks: Floats) -> Measure | None:
     yearly = FollowUp(year[rows].astype(np.float64), is_case[rows], design[rows], range(years))
 
     def compute(draw: Draw) -> Floats:
-        survival = np.maximum(yearly.curves(draw)[0][met // 2], 1e-100)
+        survival = yearly.curves(draw).survival[met // 2]
         return pairs.concordance(entered.each(draw) / np.square(survival), draw)
 
     return ranking.area(compute, entered.count_women(), design[rows].count_women())

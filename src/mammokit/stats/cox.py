@@ -30,19 +30,29 @@ class _Likelihood:
         times, self.tie, ties = np.unique(time[event], return_inverse=True, return_counts=True)
         self.x, self.event, self.weights, self.size = x, event, weights, len(times)
         self.until = np.searchsorted(times, time, "right")  # She is at risk at earlier places.
-        # Efron: each of d tied events faces a risk set with a further 1/d of them gone.
+        # Efron: each of d tied events has a slot, with a risk set with a further 1/d of them gone.
         self.slot = np.repeat(np.arange(len(times)), ties)
         self.gone = (np.arange(ties.sum()) - (np.cumsum(ties) - ties)[self.slot]) / ties[self.slot]
-        self.events = np.bincount(self.tie, weights[event])
-        self.share = (self.events / ties)[self.slot]
-
-    def at_risk(self, values: Floats) -> Floats:
-        leaving = np.bincount(self.until, values, self.size + 1)
-        return np.cumsum(leaving[::-1], dtype=np.float64)[::-1][1:]
+        self.share = (np.bincount(self.tie, weights[event]) / ties)[self.slot]
 
     def faced(self, values: Floats) -> Floats:
+        """For each slot, the sum of the rows' `values` over its risk set."""
+        leaving = np.bincount(self.until, values, self.size + 1)
+        at_risk = np.cumsum(leaving[::-1], dtype=np.float64)[::-1][1:]
         tied = np.bincount(self.tie, values[self.event])
-        return self.at_risk(values)[self.slot] - self.gone * tied[self.slot]
+        return at_risk[self.slot] - self.gone * tied[self.slot]
+
+    def while_at_risk(self, values: Floats) -> Floats:
+        """For each row, the sum of the slots' `values` over the risk sets that hold it."""
+        sums = np.r_[0, np.bincount(self.slot, values).cumsum()][self.until]
+        sums[self.event] -= np.bincount(self.slot, self.gone * values)[self.tie]
+        return sums
+
+    def at_event(self, values: Floats) -> Floats:
+        """For each row with an event, the mean of the slots' `values` at its time. Else 0."""
+        means = np.zeros(len(self.event))
+        means[self.event] = (np.bincount(self.slot, values) / np.bincount(self.slot))[self.tie]
+        return means
 
     def __call__(self, beta: Floats) -> tuple[float, Floats, Floats]:
         """The log likelihood, its gradient and the information."""
@@ -65,11 +75,11 @@ def fit(time: Floats, event: Flags, covariates: Floats, design: Design) -> Fit |
     """None where there is no finite answer, as when a covariate orders the events perfectly."""
     centre = np.average(covariates, axis=0, weights=design.weights)
     likelihood = _Likelihood(time, event, covariates - centre, design.weights)
-    beta = np.zeros(covariates.shape[1])
+    beta, least = np.zeros(covariates.shape[1]), 1e-9 * design.weights.mean()
     with np.errstate(all="ignore"):
         value, gradient, information = likelihood(beta)
         for _ in range(_MOST_STEPS):
-            if not np.isfinite(information).all() or np.linalg.eigvalsh(information)[0] < 1e-9:
+            if not np.isfinite(information).all() or np.linalg.eigvalsh(information)[0] < least:
                 return None
             step = np.linalg.solve(information, gradient)
             if np.abs(step).max() < 1e-8:
@@ -83,20 +93,19 @@ def fit(time: Floats, event: Flags, covariates: Floats, design: Design) -> Fit |
 def _with_errors(model: _Likelihood, beta: Floats, centre: Floats, design: Design) -> Fit:
     """From each row's influence on the coefficients and on the cumulative hazard."""
     covariance = np.linalg.inv(model(beta)[2]).astype(np.float64)
-    x, weights, relative = model.x, model.weights, np.exp(model.x @ beta)
-    total = model.at_risk(weights * relative)
-    means = np.transpose([model.at_risk(weights * relative * column) / total for column in x.T])
-    steps = model.events / total
-
-    def so_far(values: Floats) -> Floats:
-        return np.cumsum(np.insert(values, 0, 0, axis=0), axis=0)[model.until]
-
-    scores = -relative[:, None] * (x * so_far(steps)[:, None] - so_far(means * steps[:, None]))
-    scores[model.event] += x[model.event] - means[model.tie]
-    on_hazard = -relative * so_far(steps / total)
-    on_hazard[model.event] += 1 / total[model.tie]
-    on_beta = scores @ covariance
-    influence = np.c_[on_beta, (on_hazard - on_beta @ (steps @ means)) / steps.sum()]
-    by_woman = np.array([np.bincount(design.women, weights * column) for column in influence.T])
-    hazard = (model.share / model.faced(weights * relative)).sum()
-    return Fit(np.append(beta, np.log(hazard)), centre, covariance, by_woman @ by_woman.T)
+    relative = np.exp(model.x @ beta)
+    total = model.faced(design.weights * relative)
+    means = np.array([model.faced(design.weights * relative * x) / total for x in model.x.T])
+    steps = model.share / total
+    expected = model.while_at_risk(steps)
+    scores = [
+        model.event * x
+        - model.at_event(mean)
+        - relative * (x * expected - model.while_at_risk(mean * steps))
+        for x, mean in zip(model.x.T, means, strict=True)
+    ]
+    on_beta = covariance @ np.array(scores)
+    on_hazard = model.at_event(1 / total) - relative * model.while_at_risk(steps / total)
+    influence = [*on_beta, (on_hazard - means @ steps @ on_beta) / steps.sum()]
+    by_woman = np.array([np.bincount(design.women, design.weights * each) for each in influence])
+    return Fit(np.append(beta, np.log(steps.sum())), centre, covariance, by_woman @ by_woman.T)

@@ -56,11 +56,13 @@ class Scores:
         self._thresholds = np.r_[np.inf, -levels]
 
     def curve(self, rows: Flags | bool = True) -> Curve:
+        """Its thresholds are the scores of these rows alone."""
         cases, controls = (
-            np.r_[0, np.cumsum(np.bincount(self._level, self._design.weights * (own & rows)))]
+            np.r_[0, np.bincount(self._level, self._design.weights * (own & rows))]
             for own in (self._positive, ~self._positive)
         )
-        return Curve(self._thresholds, cases, controls)
+        offered = np.r_[True, (cases + controls)[1:] > 0]
+        return Curve(self._thresholds[offered], cases[offered].cumsum(), controls[offered].cumsum())
 
     def cross_fit(self, metric: str, target: float, folds: Integers) -> tuple[Flags, Floats]:
         """Each row's flag by a threshold chosen on the other folds, and those thresholds."""

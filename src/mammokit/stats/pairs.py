@@ -75,7 +75,8 @@ class Pairs:
 
     def concordance(self, weights: Floats, draw: Draw) -> Floats:
         """The share of pairs in which the case is higher, each case having its `weights`."""
-        return dot(weights, self.outranked(draw)) / dot(weights, self.met(draw))
+        share = dot(weights, self.outranked(draw)) / dot(weights, self.met(draw))
+        return share.clip(0, 1)  # Differences of running sums may round past either end.
 
 
 def dot(a: Floats, b: Floats) -> Floats:

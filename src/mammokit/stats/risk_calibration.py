@@ -17,9 +17,18 @@ def _log_hazard(risk: Floats) -> Floats:
     return np.log(-np.log1p(-np.clip(risk, 1e-9, 1 - 1e-9)))
 
 
+def has_certainties(follow_up: FollowUp, risk: Floats, horizon: int) -> bool:
+    """Whether a fit would rest on where an infinite log hazard is cut off.
+
+    A risk of 0 without cancer does no harm, since it leaves the risk sets.
+    """
+    is_case = follow_up.event & (follow_up.time <= horizon)
+    return bool((risk == 1).any() or (risk[is_case] == 0).any())
+
+
 def _fit(follow_up: FollowUp, covariates: Floats, horizon: int) -> cox.Fit | None:
-    event = follow_up.event & (follow_up.time <= horizon)
-    return cox.fit(follow_up.time, event, covariates, follow_up.design)
+    is_case = follow_up.event & (follow_up.time <= horizon)
+    return cox.fit(follow_up.time, is_case, covariates, follow_up.design)
 
 
 def slope(follow_up: FollowUp, risk: Floats, horizon: int) -> Figure | None:
@@ -57,22 +66,18 @@ class Smooth:
 
         Noise alone makes that positive, so the lower limit takes off all that noise could add.
         """
-        value = float(
-            np.average(np.abs(self.observed(self.risk) - self.risk), weights=self.weights)
-        )
+        distances = np.abs(self.observed(self.risk) - self.risk)
+        value = float(np.average(distances, weights=self.weights))
         grid = quantiles(self.risk, self.weights, (np.arange(_GRID) + 0.5) / _GRID)
         fitted, simulated = self.observed(grid)[:, None], self.simulated(grid)
-        noise = np.quantile(np.abs(simulated - fitted).mean(axis=0), 0.95)
+        noise = np.quantile(np.abs(simulated - fitted).mean(axis=0), 0.975)
         gaps = np.abs(simulated - grid[:, None]).mean(axis=0) - np.abs(fitted[:, 0] - grid).mean()
         return Figure(value, (max(0.0, value - noise), value + max(0, np.quantile(gaps, 0.975))))
 
 
 def smooth(follow_up: FollowUp, risk: Floats, horizon: int) -> Smooth | None:
-    weights = follow_up.design.weights
-    x = _log_hazard(risk)
-    knots = (
-        np.quantile(x, _KNOTS) if np.ptp(weights) == 0 else quantiles(x, weights, np.array(_KNOTS))
-    )
+    x, weights = _log_hazard(risk), follow_up.design.weights
+    knots = np.quantile(x, _KNOTS) if np.ptp(weights) == 0 else quantiles(x, weights, _KNOTS)
     fit = _fit(follow_up, _spline(risk, knots), horizon)
     return None if fit is None else Smooth(fit, knots, risk, weights)
 

@@ -8,7 +8,7 @@ from mammokit.stats import ranking
 from mammokit.stats.arrays import Floats
 from mammokit.stats.bootstrap import Draw, Measure
 from mammokit.stats.pairs import Pairs, one_block
-from mammokit.stats.survival import FollowUp
+from mammokit.stats.survival import FollowUp, kaplan_meier
 
 
 class Year:
@@ -18,27 +18,23 @@ class Year:
     """
 
     def __init__(self, follow_up: FollowUp, risk: Floats, horizon: int) -> None:
-        self._follow_up, self._risk, self._horizon = follow_up, risk, horizon
+        self.follow_up, self.risk, self.horizon = follow_up, risk, horizon
         self._design = follow_up.design
-        is_case = follow_up.event & (follow_up.time <= horizon)
-        self._cases = np.flatnonzero(is_case)
-        self._controls = np.flatnonzero(~is_case & (follow_up.time >= horizon))
-        self._of_cases, self._times = (
-            self._design[is_case],
-            follow_up.place(follow_up.time[is_case]),
-        )
-        self.cases, self.controls = (
-            self._of_cases.count_women(),
-            self._design[self._controls].count_women(),
-        )
+        self.is_case = follow_up.event & (follow_up.time <= horizon)
+        self._cases = np.flatnonzero(self.is_case)
+        self._controls = np.flatnonzero(~self.is_case & (follow_up.time >= horizon))
+        self._of_cases = self._design[self._cases]
+        self._times = follow_up.place(follow_up.time[self._cases])
+        self.cases = self._of_cases.count_women()
+        self.controls = self._design[self._controls].count_women()
 
     def _case_weights(self, draw: Draw) -> Floats:
-        followed = self._follow_up.curves(draw)[1][self._times]
+        followed = self.follow_up.curves(draw).followed[self._times]
         return self._of_cases.each(draw) / np.maximum(followed, 1e-300)
 
     def auc(self) -> Measure:
-        own = one_block(np.arange(len(self._cases)), self._risk[self._cases])
-        others = one_block(self._controls, self._risk[self._controls])
+        own = one_block(np.arange(len(self._cases)), self.risk[self._cases])
+        others = one_block(self._controls, self.risk[self._controls])
         pairs = Pairs(own, others, len(self._cases), self._design)
         return ranking.area(
             lambda draw: pairs.concordance(draw.once(self._case_weights), draw),
@@ -48,58 +44,60 @@ class Year:
 
     def mirai_auc(self) -> Measure | None:
         """Unweighted, in whole years: a cancer exactly at the horizon is a later one."""
-        time, event = self._follow_up.time, self._follow_up.event
-        positive = event & (time < self._horizon)
-        rows = positive | (time >= self._horizon)
+        time, event = self.follow_up.time, self.follow_up.event
+        positive = event & (time < self.horizon)
+        rows = positive | (time >= self.horizon)
         if not 0 < positive.sum() < rows.sum():
             return None
-        return ranking.auc(positive[rows], self._risk[rows], self._design[rows])
+        return ranking.auc(positive[rows], self.risk[rows], self._design[rows])
 
     @cached_property
     def brier(self) -> Measure:
-        missed = np.square(1 - self._risk[self._cases])
-        alarmed = self._design[self._controls].total(np.square(self._risk[self._controls]))
+        missed = np.square(1 - self.risk[self._cases])
+        alarmed = self._design[self._controls].total(np.square(self.risk[self._controls]))
 
         def compute(draw: Draw) -> Floats:
-            _, followed, total = self._follow_up.curves(draw)
+            curves = self.follow_up.curves(draw)
             of_cases = np.einsum("k,kr->r", missed, draw.once(self._case_weights))
-            return (
-                of_cases + alarmed(draw) / followed[self._follow_up.place(self._horizon)]
-            ) / total
+            of_controls = alarmed(draw) / curves.followed[self.follow_up.place(self.horizon)]
+            return (of_cases + of_controls) / curves.total
 
-        return Measure(compute, None, self.cases)
+        return Measure(compute, None, min(self.cases, self.controls))
 
     def ipa(self) -> Measure:
         """The Brier score's gain over giving everyone the group's own risk."""
         brier = self.brier.compute
 
         def compute(draw: Draw) -> Floats:
-            risk = self._follow_up.risk(self._horizon, draw)
+            risk = self.follow_up.risk(self.horizon, draw)
             return 1 - brier(draw) / (risk * (1 - risk))
 
-        return Measure(compute, None, self.cases, lowest=-np.inf)
+        return Measure(compute, None, self.brier.support, lowest=-np.inf)
 
     def observed_over_expected(self) -> Measure:
-        expected = self._design.total(self._risk)
+        expected = self._design.total(self.risk)
 
         def compute(draw: Draw) -> Floats:
-            total = self._follow_up.curves(draw)[2]
-            return self._follow_up.risk(self._horizon, draw) * total / expected(draw)
+            total = self.follow_up.curves(draw).total
+            return self.follow_up.risk(self.horizon, draw) * total / expected(draw)
 
         return Measure(compute, None, self.cases, highest=np.inf, is_ratio=True)
 
     def net_benefit(self, threshold: float) -> Measure | None:
         """Cancers found per woman, less false alarms at the threshold's odds."""
-        whole, rows = self._follow_up, self._risk >= threshold
-        if rows.any() and whole.time[rows].max() < self._horizon and not whole.event[rows].all():
+        whole, rows = self.follow_up, self.risk >= threshold
+        time, event, design = whole.time[rows], whole.event[rows], self._design[rows]
+        if rows.any() and np.isnan(kaplan_meier(time, event, design.weights, [self.horizon])[0]):
             return None
-        flagged = FollowUp(whole.time[rows], whole.event[rows], self._design[rows], [self._horizon])
+        flagged = FollowUp(time, event, design, [self.horizon])
 
         def compute(draw: Draw) -> Floats:
-            share = flagged.curves(draw)[2] / whole.curves(draw)[2]
-            return share * benefit(flagged.risk(self._horizon, draw), threshold)
+            share = flagged.curves(draw).total / whole.curves(draw).total
+            return share * benefit(flagged.risk(self.horizon, draw), threshold)
 
-        return Measure(compute, None, self.cases, lowest=-np.inf)
+        # Resamples cannot show the cancers that a few flagged women happened not to have.
+        found = self._design[rows & self.is_case].count_women()
+        return Measure(compute, None, found, lowest=-np.inf)
 
 
 def benefit(risk: Floats, threshold: float | Floats) -> Floats:

@@ -1,5 +1,7 @@
 """The risk audit."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,17 +19,24 @@ from mammokit.audit.units import Highest, twins
 from mammokit.cohort.labels.settings import DAYS_IN_YEAR
 from mammokit.core.columns import Table
 from mammokit.core.errors import MammokitError
+from mammokit.core.wording import count
+from mammokit.stats.arrays import Floats
 
 _YEARS = range(1, 11)
 _OURS, _MIRAIS = "risk_", "{}_year_risk"
 USUAL = ("risk_1", "risk_5", "1_year_risk")
-_LONGEST_FOLLOW_UP = 60
+# In years. Five years in months must not pass for them.
+_LONG_FOLLOW_UP, _LONGEST_FOLLOW_UP = 20, 40
+_ROUNDING = 1e-6
+
+
+def _name(prefix: str, year: int) -> str:
+    """The year stands where the prefix has `{}`, or else after it."""
+    return prefix.replace("{}", str(year)) if "{}" in prefix else f"{prefix}{year}"
 
 
 def _columns(table: Table, prefix: str) -> dict[int, str]:
-    """By year. The year stands where the prefix has `{}`, or else after it."""
-    form, sided = prefix if "{}" in prefix else prefix + "{}", twins(table)
-    names = {year: form.replace("{}", str(year)) for year in _YEARS}
+    names, sided = {year: _name(prefix, year) for year in _YEARS}, twins(table)
     found = {year: name for year, name in names.items() if name in table or name in sided}
     if not found:
         table.require([names[1]])
@@ -38,7 +47,8 @@ def prepare(table: Table, settings: AuditSettings) -> tuple[AuditSettings, Highe
     usual = _MIRAIS if "1_year_risk" in table else _OURS
     settings = settings.model_copy(update={"risk": settings.risk or (usual,)})
     names = [name for prefix in settings.risk for name in _columns(table, prefix).values()]
-    return settings, dict.fromkeys(names, Table.number)
+    highest: Highest = dict.fromkeys(names, Table.number)
+    return settings, {**highest, settings.event or "event": Table.flag}
 
 
 def of_each_breast(sources: Sources, settings: AuditSettings) -> list[str]:
@@ -48,7 +58,7 @@ def of_each_breast(sources: Sources, settings: AuditSettings) -> list[str]:
 
 def audit(sample: Sample) -> Results:
     settings = sample.settings
-    models, remarks = _read(sample)
+    models, remarks = _read(sample.sources, settings)
     exams = sample.close("their follow-up").without_drift
     first = next(iter(models.values()))
     if len({tuple(each.risks) for each in models.values()}) > 1:
@@ -62,7 +72,11 @@ def audit(sample: Sample) -> Results:
         ranked = {model: replace(each[later], ranking_only=True) for model, each in models.items()}
         landmark = analyse(exams[later], ranked, settings, against_rest=False)
         results.tables["metrics-landmark"] = landmark.metrics
-    results.findings[:0] = [*_opening(analysis, landmark, models, settings), *remarks]
+    results.findings[:0] = [
+        *_opening(analysis, landmark, models, settings),
+        *remarks,
+        *_about_times(first.time),
+    ]
     results.content |= {
         "years": list(first.risks),
         "horizon": horizon,
@@ -75,58 +89,77 @@ def audit(sample: Sample) -> Results:
     return results
 
 
-def _read(sample: Sample) -> tuple[dict[str, RiskReadings], list[str]]:
-    sources, settings = sample.sources, sample.settings
+def _read(sources: Sources, settings: AuditSettings) -> tuple[dict[str, RiskReadings], list[str]]:
+    """Each model's readings, and what a reader should know of how they were read."""
+    table = sources.table
     time, event = _follow_up(sources, settings)
-    values = {
-        prefix: pd.DataFrame(
-            {
-                year: sources.table.number(name)
-                for year, name in _columns(sources.table, prefix).items()
-            }
-        )
-        for prefix in settings.risk
-    }
-    for risks in values.values():
-        sources.leave_out(risks.isna().any(axis=1), UNSCORED)
+    values = {}
+    for prefix in settings.risk:
+        by_year = {year: table.number(name) for year, name in _columns(table, prefix).items()}
+        values[prefix] = pd.DataFrame(by_year)
+        sources.leave_out(values[prefix].isna().any(axis=1), UNSCORED)
     rows, models, remarks = sources.kept, {}, []
-    for (prefix, risks), threshold in zip(
-        values.items(), settings.thresholds(settings.risk).values(), strict=True
-    ):
-        risks = risks[rows]
-        if 1 < risks.max(axis=None) <= 100 and risks.min(axis=None) >= 0:
-            risks, threshold = risks / 100, threshold and threshold / 100
+    for prefix, threshold in settings.thresholds(settings.risk).items():
+        risks = values[prefix][rows]
+        low, high = risks.min(axis=None), risks.max(axis=None)
+        if low < -_ROUNDING or high > 100 * (1 + _ROUNDING):
             remarks.append(
-                f"The values of {prefix} pass 1, so they were read as percentages, "
-                "as was any threshold."
+                f"The values of {prefix} are not probabilities, so only their order is judged."
             )
-        if threshold is not None and not 0 < threshold < 1:
-            raise MammokitError("--threshold is a risk on the model's own scale, such as 0.03.")
-        if falling := int((risks.diff(axis=1) < -1e-6).any(axis=1).sum()):
-            remarks.append(
-                f"In {falling:,} rows {prefix} falls from one year to the next, "
-                "which a cumulative risk cannot."
-            )
-        by_year = {year: each.to_numpy() for year, each in risks.items()}
+        else:
+            if high > 1 + _ROUNDING:
+                risks, threshold = risks / 100, threshold and threshold / 100
+                remarks.append(
+                    f"The values of {prefix} pass 1, so they were read as percentages, "
+                    "as was any threshold."
+                )
+            risks = risks.clip(0, 1)
+            if threshold is not None and not 0 < threshold < 1:
+                raise MammokitError("--threshold is a risk on the model's own scale, such as 0.03.")
+        remarks += _about_years(table, prefix, risks)
+        arrays = {year: each.to_numpy() for year, each in risks.items()}
         models[prefix] = RiskReadings(
-            time[rows].to_numpy(), event[rows].to_numpy(bool), by_year, threshold
+            time[rows].to_numpy(), event[rows].to_numpy(bool), arrays, threshold
         )
     return models, remarks
 
 
+def _about_years(table: Table, prefix: str, risks: pd.DataFrame) -> Iterator[str]:
+    if _name(prefix, 0) in table:
+        yield (
+            f"{_name(prefix, 0)} was not read, and {_name(prefix, 1)} is taken as the risk in the "
+            "first year. If the columns count from 0, rename them."
+        )
+    if falling := int((risks.diff(axis=1) < -_ROUNDING).any(axis=1).sum()):
+        yield (
+            f"In {count(falling, 'row')} {prefix} falls from one year to the next, "
+            "which a cumulative risk cannot."
+        )
+
+
+def _about_times(time: Floats) -> Iterator[str]:
+    if time.max() > _LONG_FOLLOW_UP:
+        yield (
+            f"Follow-up was read as years, and runs to {time.max():.0f}. "
+            "If it is in months, these figures are wrong."
+        )
+    elif (time % 1 == 0).all():
+        yield (
+            "Follow-up is in whole years, and was read as exact: a cancer at 1 is within the "
+            "first year, except in Mirai’s AUC and C, where it is in the second."
+        )
+
+
 def _follow_up(sources: Sources, settings: AuditSettings) -> tuple[pd.Series, pd.Series]:
-    column = settings.time or (
-        "time" if "time" in sources and "time_years" not in sources else "time_years"
-    )
+    usual = "time" if "time" in sources and "time_years" not in sources else "time_years"
+    column = settings.time or usual
     if not (settings.time or column in sources) or not (settings.event or "event" in sources):
         raise MammokitError(
             f"The audit needs each exam's follow-up. Name those columns of {sources.table.name} "
             "with --time and --event, or give a --cohort after running `mammokit label` on it."
         )
-    time, event = (
-        sources.truth(settings.time, column, Table.number),
-        sources.truth(settings.event, "event", Table.flag),
-    )
+    time = sources.truth(settings.time, column, Table.number)
+    event = sources.truth(settings.event, "event", Table.flag)
     holder = sources.holder(column)
     holder.refuse(
         time > _LONGEST_FOLLOW_UP, column, "Give the follow-up in years, not days or months."
@@ -161,35 +194,31 @@ def _opening(
                 f"which measure detection, it is {figure(later)}."
             )
         if pd.notna(ratio["estimate"]):
-            verdict = ": it overstates risk" * (ratio["upper"] < 1) + ": it understates risk" * (
-                ratio["lower"] > 1
-            )
-            said += f" Observed over expected cancers is {figure(ratio)}{verdict}."
+            said += f" Observed over expected cancers is {figure(ratio)}{_verdict(ratio)}."
         sentences.append(said)
     return sentences
 
 
+def _verdict(ratio: Mapping[str, float]) -> str:
+    if ratio["upper"] < 1:
+        return ": it overstates risk"
+    return ": it understates risk" if ratio["lower"] > 1 else ""
+
+
 def _add_curves(results: Results, models: dict[str, RiskReadings]) -> None:
-    design = results.exams.design()
-    tables: dict[str, list[pd.DataFrame]] = {
-        "kaplan-meier": [],
-        "calibration": [],
-        "net-benefit": [],
-    }
-    figures: dict[str, dict[str, object]] = {}
-    results.content["figures"] = figures
+    design, tables = results.exams.design(), defaultdict(list)
+    figures = results.content["figures"] = {}
     for model, readings in models.items():
         tables["kaplan-meier"].append(survival := curves.by_risk_group(model, readings, design))
-        yearly = survival[survival["time"] % 1 == 0]
-        shown = {"survival": curves.survival_chart(survival), "at_risk": yearly.to_dict("records")}
-        figures[model] = shown | {"calibration": [], "benefit": None}
+        figures[model] = {
+            "survival": curves.survival_chart(survival),
+            "at_risk": survival[survival["time"] % 1 == 0].to_dict("records"),
+            "calibration": [],
+            "benefit": None,
+        }
         if readings.are_probabilities and readings.horizon <= readings.time.max():
             tables["calibration"].append(calibration := curves.calibration(model, readings, design))
             tables["net-benefit"].append(benefit := curves.decision_curve(model, readings, design))
-            figures[model] |= {
-                "calibration": curves.calibration_charts(calibration),
-                "benefit": curves.decision_chart(benefit),
-            }
-    results.tables |= {
-        name: pd.concat(parts, ignore_index=True) for name, parts in tables.items() if parts
-    }
+            figures[model]["calibration"] = curves.calibration_charts(calibration)
+            figures[model]["benefit"] = curves.decision_chart(benefit)
+    results.tables |= {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}

@@ -1,96 +1,86 @@
 """Calibration, Kaplan-Meier and decision curves."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
 from mammokit.audit.charts import Axis, Chart, Series, diagonal
-from mammokit.audit.formats import number
+from mammokit.audit.formats import number, score
 from mammokit.audit.risk.readings import FEWEST_FOR_FIT, RiskReadings
 from mammokit.stats import risk_calibration
-from mammokit.stats.arrays import Flags, quantiles
+from mammokit.stats.arrays import Flags, Floats, Integers, quantiles
 from mammokit.stats.bootstrap import Design
 from mammokit.stats.survival import FollowUp, kaplan_meier
 from mammokit.stats.yearly import benefit
 
 _RISK_GROUPS = {"lowest quarter": 0.25, "middle half": 0.75, "next 15%": 0.9, "highest tenth": 1.0}
 _STEPS_A_YEAR = 48
+_Point = tuple[float, float, float, float]  # predicted, observed, and its limits
 
 
 def calibration(model: str, readings: RiskReadings, design: Design) -> pd.DataFrame:
     """For each year, the smooth curve and the Kaplan-Meier risk in each tenth of predicted risk."""
     rows = []
-    for year, risk in readings.risks.items():
+    for year in readings.risks:
         cases = design[readings.positive_at(year)].count_women()
-        if year > readings.time.max() or cases < FEWEST_FOR_FIT:
-            continue
-        follow_up = FollowUp(readings.time, readings.event, design, [year])
-        if curve := risk_calibration.smooth(follow_up, risk, year):
-            low, high = quantiles(risk, design.weights, [0.005, 0.995])
-            grid = np.linspace(low, high, 50)
-            limits = np.quantile(curve.simulated(grid), [0.025, 0.975], axis=1)
-            rows += [
-                (model, year, "curve", *each)
-                for each in zip(grid, curve.observed(grid), *limits, strict=True)
-            ]
-        tenths = np.searchsorted(
-            np.unique(quantiles(risk, design.weights, np.arange(1, 10) / 10)), risk
-        )
-        for own in (tenths == tenth for tenth in np.unique(tenths)):
-            predicted = np.average(risk[own], weights=design.weights[own])
-            rows.append(
-                (
-                    model,
-                    year,
-                    "tenth",
-                    predicted,
-                    _risk(readings, design, own, year),
-                    np.nan,
-                    np.nan,
-                )
-            )
-    return pd.DataFrame(
-        rows, columns=["model", "horizon", "kind", "predicted", "observed", "lower", "upper"]
-    )
+        if year <= readings.horizon and cases >= FEWEST_FOR_FIT:
+            rows += [(model, year, "curve", *each) for each in _smooth(readings, design, year)]
+            rows += [(model, year, "tenth", *each) for each in _tenths(readings, design, year)]
+    columns = ["model", "horizon", "kind", "predicted", "observed", "lower", "upper"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _smooth(readings: RiskReadings, design: Design, year: int) -> Iterator[_Point]:
+    follow_up, risk = FollowUp(readings.time, readings.event, design, [year]), readings.risks[year]
+    if risk_calibration.has_certainties(follow_up, risk, year):
+        return
+    if curve := risk_calibration.smooth(follow_up, risk, year):
+        low, high = quantiles(risk, design.weights, [0.005, 0.995])
+        grid = np.linspace(low, high, 50)
+        lower, upper = np.quantile(curve.simulated(grid), [0.025, 0.975], axis=1)
+        yield from zip(grid, curve.observed(grid), lower, upper, strict=True)
+
+
+def _tenths(readings: RiskReadings, design: Design, year: int) -> Iterator[_Point]:
+    risk = readings.risks[year]
+    tenths = np.searchsorted(quantiles(risk, design.weights, np.arange(1, 10) / 10), risk)
+    for own in (tenths == tenth for tenth in np.unique(tenths)):
+        predicted = float(np.average(risk[own], weights=design.weights[own]))
+        yield predicted, _risk(readings, design, own, year), np.nan, np.nan
 
 
 def _risk(readings: RiskReadings, design: Design, rows: Flags, year: int) -> float:
-    return float(
-        kaplan_meier(readings.time[rows], readings.event[rows], design.weights[rows], [year])[0]
-    )
+    time, event = readings.time[rows], readings.event[rows]
+    return float(kaplan_meier(time, event, design.weights[rows], [year])[0])
 
 
 def calibration_charts(table: pd.DataFrame) -> list[Chart]:
     charts = []
     for year, rows in table.groupby("horizon"):
-        top = Axis.around([0, *rows["predicted"], *rows["observed"]], is_share=True)
+        axis = Axis.around([0, *rows["predicted"], *rows["observed"]], is_share=True)
         curve, tenths = (rows[rows["kind"] == kind] for kind in ("curve", "tenth"))
+        band = curve["lower"], curve["upper"]
         series = [
-            diagonal(top),
-            Series(
-                "", curve["predicted"], curve["observed"], 0, "line", curve["lower"], curve["upper"]
-            ),
+            diagonal(axis),
+            Series("", curve["predicted"], curve["observed"], 0, "line", *band),
             Series("", tenths["predicted"], tenths["observed"], 0, "dots"),
         ]
-        x, y = (
-            Axis(0, top.high, top.step, True, title)
-            for title in ("Predicted risk", "Observed risk")
-        )
+        x, y = replace(axis, title="Predicted risk"), replace(axis, title="Observed risk")
         charts.append(Chart(f"Calibration at year {year}", x, y, series))
     return charts
 
 
 def by_risk_group(model: str, readings: RiskReadings, design: Design) -> pd.DataFrame:
     """Kaplan-Meier risk over time, either side of the threshold or else by percentile."""
-    risk = readings.risks[readings.horizon]
-    if readings.threshold is None:
-        edges = quantiles(risk, design.weights, list(_RISK_GROUPS.values()))
-        names, group = list(_RISK_GROUPS), np.searchsorted(edges, risk)
+    risk, threshold = readings.risks[readings.horizon], readings.threshold
+    if threshold is None:
+        names, group = _by_percentile(risk, design.weights)
     else:
-        cut = number(readings.threshold, "share")
-        names, group = (
-            [f"under {cut}", f"{cut} or more"],
-            (risk >= readings.threshold).astype(np.intp),
-        )
+        cut = number(threshold, "share") if readings.are_probabilities else score(threshold)
+        names, group = [f"under {cut}", f"{cut} or more"], (risk >= threshold).astype(np.intp)
     times = np.arange(readings.horizon * _STEPS_A_YEAR + 1) / _STEPS_A_YEAR
     parts = []
     for at in np.unique(group):
@@ -98,15 +88,19 @@ def by_risk_group(model: str, readings: RiskReadings, design: Design) -> pd.Data
         time = readings.time[own]
         observed = kaplan_meier(time, readings.event[own], design.weights[own], times.tolist())
         at_risk = len(time) - np.searchsorted(np.sort(time), times)
-        columns = {
-            "model": model,
-            "group": names[at],
-            "time": times,
-            "risk": observed,
-            "at_risk": at_risk,
-        }
-        parts.append(pd.DataFrame(columns))
+        curve = {"time": times, "risk": observed, "at_risk": at_risk}
+        parts.append(pd.DataFrame({"model": model, "group": names[at], **curve}))
     return pd.concat(parts, ignore_index=True)
+
+
+def _by_percentile(risk: Floats, weights: Floats) -> tuple[list[str], Integers]:
+    """Tied risks stay together, so the groups may not be the ones that have names."""
+    wanted = list(_RISK_GROUPS.values())
+    group = np.searchsorted(quantiles(risk, weights, wanted), risk)
+    reached = np.bincount(group, weights, len(wanted)).cumsum() / weights.sum()
+    if np.abs(reached - wanted).max() < 0.02:
+        return list(_RISK_GROUPS), group
+    return [f"percentiles {a:.0f}–{b:.0f}" for a, b in pairwise([0, *100 * reached])], group
 
 
 def survival_chart(table: pd.DataFrame) -> Chart:
@@ -129,17 +123,14 @@ def decision_curve(model: str, readings: RiskReadings, design: Design) -> pd.Dat
         share = design.weights[own].sum() / design.weights.sum()
         gains = benefit(np.array([_risk(readings, design, own, year), overall]), threshold)
         rows.append((model, year, threshold, share * gains[0], gains[1]))
-    return pd.DataFrame(
-        rows, columns=["model", "horizon", "threshold", "net_benefit", "flagging_all"]
-    )
+    columns = ["model", "horizon", "threshold", "net_benefit", "flagging_all"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def decision_chart(table: pd.DataFrame) -> Chart:
+    gains = table["net_benefit"]
     x = Axis.around(table["threshold"], is_share=True, title="Threshold")
-    y = Axis.around(
-        [0, *table["net_benefit"].clip(lower=-0.2 * table["net_benefit"].max())],
-        title="Net benefit",
-    )
+    y = Axis.around([0, *gains.clip(lower=-0.2 * gains.max())], title="Net benefit")
     everyone = table[table["flagging_all"] >= y.low]
     series = [
         Series("flagging everyone", everyone["threshold"], everyone["flagging_all"], -1),

@@ -1,12 +1,13 @@
 """A model's yearly risks beside each woman's follow-up."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mammokit.audit.analysis import Measures
+from mammokit.audit.formats import metric_and_horizon
 from mammokit.stats import concordance, risk_calibration
 from mammokit.stats.arrays import Flags, Floats
 from mammokit.stats.bootstrap import Design, Measure
@@ -32,16 +33,13 @@ class RiskReadings:
 
     def __getitem__(self, rows: Flags) -> "RiskReadings":
         risks = {year: risk[rows] for year, risk in self.risks.items()}
-        return RiskReadings(
-            self.time[rows], self.event[rows], risks, self.threshold, self.ranking_only
-        )
+        return replace(self, time=self.time[rows], event=self.event[rows], risks=risks)
 
     @cached_property
     def horizon(self) -> int:
-        """The last year to which anyone is followed, else the first."""
-        return max(
-            (year for year in self.risks if year <= self.time.max()), default=min(self.risks)
-        )
+        """The last year to which anyone is followed without cancer, else the first."""
+        reached = [y for y in self.risks if ((self.time >= y) & ~self.positive_at(y)).any()]
+        return max(reached, default=min(self.risks))
 
     @cached_property
     def are_probabilities(self) -> bool:
@@ -61,60 +59,45 @@ class RiskReadings:
     def measures(self, rows: Flags, design: Design, only: Collection[str] = ()) -> Measures:
         """Censoring weights are fitted on these rows alone."""
         follow_up = FollowUp(self.time[rows], self.event[rows], design, list(self.risks))
+        if only:
+            years, names = [self.horizon], tuple(metric_and_horizon(name)[0] for name in only)
+        else:
+            years, names = list(self.risks), RANKING if self.ranking_only else RANKING + CALIBRATION
         found: dict[str, Found] = {}
-        for year in [self.horizon] if only else self.risks:
-            names = [name.partition("@")[0] for name in only] or RANKING + CALIBRATION * (
-                not self.ranking_only
-            )
-            scored = Year(follow_up, self.risks[year][rows], year)
-            found |= {
-                f"{name}@{year}": self._yearly(
-                    name, scored, follow_up, self.risks[year][rows], year
-                )
-                for name in names
-            }
+        for horizon in years:
+            year = Year(follow_up, self.risks[horizon][rows], horizon)
+            found |= {f"{name}@{horizon}": self._yearly(name, year) for name in names}
         if not only:
-            last = max(self.risks)
-            found |= {
-                f"{name}@{last}": each
-                for name, each in zip(INDICES, self._indices(follow_up, rows), strict=True)
-            }
+            indices = zip(INDICES, self._indices(follow_up, rows), strict=True)
+            found |= {f"{name}@{max(self.risks)}": each for name, each in indices}
         return found
 
-    def _yearly(
-        self, name: str, scored: Year, follow_up: FollowUp, risk: Floats, year: int
-    ) -> Found:
+    def _yearly(self, name: str, year: Year) -> Found:
         if name in CALIBRATION and not self.are_probabilities:
             return NOT_RISKS
-        if not scored.controls:
-            return f"no woman is followed to year {year} without cancer"
-        if name == "net_benefit":
-            if self.threshold is None:
-                return "no threshold was given"
-            return (
-                scored.net_benefit(self.threshold) or f"no flagged woman is followed to year {year}"
-            )
-        if name == "brier":
-            return scored.brier
-        if name == "oe_ratio":
-            return scored.observed_over_expected() if risk.any() else "every predicted risk is 0"
-        if not scored.cases:
-            return f"no cancers by year {year}"
-        if name in ("calibration_slope", "ici"):
-            if scored.cases < FEWEST_FOR_FIT:
-                return f"fewer than {FEWEST_FOR_FIT} women have cancer by year {year}"
-            return (
-                self._fitted(name, follow_up, risk, year) or "the risks vary too little to fit it"
-            )
-        measure = {"auc": scored.auc, "auc_mirai": scored.mirai_auc, "ipa": scored.ipa}[name]()
-        return measure or f"no cancers before year {year}"
-
-    @staticmethod
-    def _fitted(name: str, follow_up: FollowUp, risk: Floats, year: int) -> Figure | None:
-        if name == "calibration_slope":
-            return risk_calibration.slope(follow_up, risk, year)
-        curve = risk_calibration.smooth(follow_up, risk, year)
-        return curve.ici() if curve else None
+        if not year.controls:
+            return f"no woman is followed to year {year.horizon} without cancer"
+        match name:
+            case "net_benefit":
+                if self.threshold is None:
+                    return "no threshold was given"
+                why_not = f"no flagged woman is followed to year {year.horizon}"
+                return year.net_benefit(self.threshold) or why_not
+            case "brier":
+                return year.brier
+            case "oe_ratio":
+                why_not = "every predicted risk is 0"
+                return year.observed_over_expected() if year.risk.any() else why_not
+            case _ if not year.cases:
+                return f"no cancers by year {year.horizon}"
+            case "auc":
+                return year.auc()
+            case "auc_mirai":
+                return year.mirai_auc() or f"no cancers before year {year.horizon}"
+            case "ipa":
+                return year.ipa()
+            case _:
+                return _fitted(name, year)
 
     def _indices(self, follow_up: FollowUp, rows: Flags) -> list[Found]:
         last = max(self.risks)
@@ -125,3 +108,17 @@ class RiskReadings:
             return [*found, "it needs a risk for every year"]
         risks = np.transpose([risk[rows] for risk in self.risks.values()])
         return [*found, concordance.mirai(follow_up, risks) or "no two women can be compared"]
+
+
+def _fitted(name: str, year: Year) -> Figure | str:
+    if year.cases < FEWEST_FOR_FIT:
+        return f"fewer than {FEWEST_FOR_FIT} women have cancer by year {year.horizon}"
+    given = year.follow_up, year.risk, year.horizon
+    if risk_calibration.has_certainties(*given):
+        return "a risk of exactly 1, or of 0 before a cancer, cannot be fitted"
+    if name == "calibration_slope":
+        figure = risk_calibration.slope(*given)
+    else:
+        curve = risk_calibration.smooth(*given)
+        figure = curve.ici() if curve else None
+    return figure or "the risks vary too little to fit it, or part the cancers perfectly"
