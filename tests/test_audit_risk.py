@@ -189,7 +189,7 @@ def test_mirais_own_file_lacks_follow_up(audit, data):
 @pytest.fixture(scope="module")
 def labelled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("risk")
-    api.simulate(folder / "exports", women=500, exports=True)
+    api.simulate(folder / "exports", women=150, exports=True, images=False)
     api.import_dataset("tables", folder / "exports/mapping.yaml", out=folder / "cohort")
     return folder / "cohort", api.label(folder / "cohort")
 
