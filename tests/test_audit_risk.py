@@ -84,9 +84,10 @@ def test_a_woman_followed_exactly_to_the_horizon_is_a_control(audit):
     assert found["oe_ratio", 2] == approx(has_cancer.mean() / table["risk_2"].mean())
 
 
-def test_a_year_that_only_a_cancer_reaches_is_not_the_headline(audit):
+@pytest.mark.parametrize("event", [0, 1])
+def test_a_year_that_only_one_woman_reaches_is_not_the_headline(audit, event):
     table = exams().query("time < 2")
-    table.loc[table.index[0], ["time", "event"]] = 2, 1
+    table.loc[table.index[0], ["time", "event"]] = 2, event
     assert said(audit(table)).startswith("The AUC at 1 year of the model is 0.")
 
 

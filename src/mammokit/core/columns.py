@@ -36,7 +36,7 @@ def is_private(column: str) -> bool:
 
 
 def cell_text(value: object) -> str:
-    if isinstance(value, float | np.floating) and value % 1 == 0:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
         is_exact = abs(float(value)) < 2.0 ** (np.finfo(type(value)).nmant + 1)
         return str(int(value)) if is_exact else f"{value:.15e}"  # Lost digits must not look exact.
     return value.isoformat() if isinstance(value, date) else str(value)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mammokit.audit.analysis import Measures
+from mammokit.audit.comparisons import FEWEST_FOR_COMPARISON
 from mammokit.audit.formats import metric_and_horizon
 from mammokit.stats import concordance, risk_calibration
 from mammokit.stats.arrays import Flags, Floats
@@ -37,9 +38,13 @@ class RiskReadings:
 
     @cached_property
     def horizon(self) -> int:
-        """The last year to which anyone is followed without cancer, else the first."""
-        reached = [y for y in self.risks if ((self.time >= y) & ~self.positive_at(y)).any()]
-        return max(reached, default=min(self.risks))
+        """The last year with enough controls to compare groups, else with any, else the first."""
+
+        def fit(year: int) -> tuple[bool, bool, int]:
+            controls = int(((self.time >= year) & ~self.positive_at(year)).sum())
+            return controls >= FEWEST_FOR_COMPARISON, controls > 0, year if controls else -year
+
+        return max(self.risks, key=fit)
 
     @cached_property
     def are_probabilities(self) -> bool:
