@@ -164,6 +164,7 @@ def test_excluding_interval_cancers_never_flatters_the_radiologists(audit, typed
     )
     assert estimates(gone.metrics) == estimates(kept.tables["metrics-screen-detected"]) == narrow
     assert list(gone.record["left_out"].values()) == [4]
+    assert gone.findings[1].startswith("That leaves out 4 interval cancers")
     assert gone.tables["cohort"].loc[0, INTERVAL] == 4
     for name in ("radiologists", "radiologists-comparisons", "overlap", "triage", "thresholds"):
         pd.testing.assert_frame_equal(kept.tables[name], gone.tables[name])

@@ -11,6 +11,8 @@ from mammokit.audit.charts import Axis
 from mammokit.audit.detection import claims, curves, make_up, radiologists, thresholds
 from mammokit.audit.detection.readings import DetectionReadings
 from mammokit.audit.detection.screens import Screens
+from mammokit.audit.findings import listed
+from mammokit.audit.formats import number
 from mammokit.audit.sample import Results
 from mammokit.audit.settings import RADIOLOGISTS, AuditSettings
 from mammokit.core.wording import count
@@ -33,6 +35,13 @@ def add_other_way(
     )
     results.tables["metrics-screen-detected" if is_main else "metrics-all-cancers"] = other.metrics
     results.content["beside"] = {m: report.describe_groups(other, exams, m) for m in models}
+    if not is_main:
+        aucs = [number(other.overall(model)["auc"]["estimate"], "auc") for model in models]
+        results.findings.insert(
+            len(models),
+            f"That leaves out {count(screens.is_interval.sum(), 'interval cancer')}, which "
+            f"flatters a model. With every cancer, the AUC is {listed(aucs)}.",
+        )
 
 
 def add_claims(
