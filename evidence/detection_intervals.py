@@ -31,7 +31,7 @@ GROUPS = {
     "density": (0.11, 0.41, 0.42, 0.06),
 }
 # Lower scores that make a gap in AUC of about four standard errors, in a large and a small group.
-SHIFTS = {("race", "0"): 0.42, ("density", "0"): 0.75}
+SHIFTS = {("race", "0"): 0.455, ("density", "0"): 0.75}
 
 
 def simulate(cases, random):

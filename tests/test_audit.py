@@ -248,3 +248,11 @@ def test_a_browser_shows_group_names_as_text_and_no_identifiers(audit, tmp_path)
     assert "&lt;img src=x" in shown and "<img" not in shown and "not a medical device" in shown
     written = "".join(path.read_text() for path in (tmp_path / "audit").iterdir())
     assert not any(private in written for private in ("woman1", "exam1", str(tmp_path), ",=1+1"))
+
+
+def test_a_config_file_may_name_the_cohort_beside_it(cohort, tmp_path):
+    (tmp_path / "site").symlink_to(cohort)
+    (tmp_path / "audit.yaml").write_text("cohort: site\npredicted: vendor\nresamples: 20\n")
+    table = api.export(cohort, "exams").rename(columns={"density": "vendor"})
+    result = api.audit(table, config=tmp_path / "audit.yaml", out=tmp_path / "report")
+    assert figures(result).loc["accuracy", "estimate"] == 1

@@ -180,6 +180,8 @@ def test_mirais_output_is_read_as_it_is(audit, tmp_path):
         tmp_path / "mirai.csv", index=False, lineterminator="\r\n"
     )
     assert same(figures(audit(tmp_path / "mirai.csv")), figures(audit(table)))
+    twice = [f"{n // 2}\t{n % 2}" for n in range(len(table))]
+    assert audit(theirs.assign(patient_exam_id=twice)).record["women"] == len(table) / 2
 
 
 def test_mirais_own_file_lacks_follow_up(audit, data):

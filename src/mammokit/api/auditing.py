@@ -31,6 +31,11 @@ def audit(
 
     given = {name: value for name, value in options.items() if value is not None}
     values = (read_yaml(Path(config)) if config else {}) | given
+    if config:  # Its paths are relative to it.
+        named = values.pop("cohort", None)
+        cohort = cohort or (named and Path(config).parent / str(named))
+        if "claimed" in values and "claimed" not in given:
+            values["claimed"] = Path(config).parent / str(values["claimed"])
     settings = AuditSettings.parse(values, str(config or "audit"))
     source = Path(table) if isinstance(table, str) else table
     with output_folder(Path(out), "audit", force=force) as folder:

@@ -87,7 +87,8 @@ def join(
     column = exam_column(table, settings)
     sources = Sources(table, None, exams=table.identifier(column) if column else None)
     if column == EXAM_COLUMNS[-1] and sources.exams is not None:  # Mirai joins the two with a tab.
-        sources.exams = sources.exams.str.replace("\t", "/")
+        sources.patients = sources.exams.str.replace("\t.*", "", regex=True)
+        sources.exams, sources.has_patients = sources.exams.str.replace("\t", "/"), True
     for name in unit_columns(table, settings):
         sources.leave_out(table.identifier(name).isna(), f"no {name}")
     if cohort is not None:

@@ -53,6 +53,7 @@ def describe_origin(labels: pd.DataFrame) -> list[str]:
     bias = "so the last screens keep their cancers and lose their negatives."
     if settings.rules == "brown-mulry":
         lines.append(f"These rules ignore the end of the data, {bias}")
+        lines.append("They see only pathology that is recorded on an exam, and no registry.")
     elif not (settings.data_end or settings.registry_complete):
         lines.append(f"The end of the data is unknown, {bias}")
     return lines
