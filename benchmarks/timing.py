@@ -28,7 +28,10 @@ def timed(call, *arguments, empty_cache=True, **options):
 
 
 def command(*arguments, memory=False):
-    """Seconds from a cold start with an empty cache and, if asked, the tree's peak PSS in GB."""
+    """Seconds from a cold start with an empty cache and, if asked, the tree's peak PSS in GB.
+
+    Watching memory slows the command a little.
+    """
     line = [Path(sys.executable).with_name("mammokit"), *map(str, arguments)]
     environment = os.environ | {"MAMMOKIT_CACHE": str(scratch())}
     start, peak = time.perf_counter(), 0
@@ -37,7 +40,7 @@ def command(*arguments, memory=False):
         with suppress(psutil.Error):
             tree = [process, *process.children(recursive=True)]
             peak = max(peak, sum(each.memory_full_info().pss for each in tree))
-        time.sleep(0.1)
+        time.sleep(0.25)
     if process.wait():
         raise SystemExit(f"failed: {line}")
     return time.perf_counter() - start, peak / 1e9

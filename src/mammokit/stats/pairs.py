@@ -1,4 +1,4 @@
-"""How much of its comparators' weight each case outranks. Every AUC and C-index is made of this."""
+"""How much of its comparators' weight each case outranks. Weighted AUCs and C-indices need this."""
 
 from functools import cached_property
 
@@ -50,9 +50,6 @@ class Pairs:
     def met(self, draw: Draw) -> Floats:
         return self._met @ draw.once(self._running)
 
-    def at_least_as_high(self, draw: Draw) -> Floats:
-        return self._at_least_as_high @ draw.once(self._running)
-
     def _running(self, draw: Draw) -> Floats:
         return np.cumsum(self._tally(draw), axis=0)
 
@@ -63,10 +60,6 @@ class Pairs:
     @cached_property
     def _met(self) -> sparse.csr_array:
         return self._sum((1, self._end), (-1, self._start))
-
-    @cached_property
-    def _at_least_as_high(self) -> sparse.csr_array:
-        return self._sum((1, self._end), (-1, self._under))
 
     def _sum(self, *terms: tuple[float, Integers]) -> sparse.csr_array:
         signs = np.repeat([float(sign) for sign, _ in terms], len(self._cases))

@@ -7,32 +7,49 @@ import numpy as np
 
 from mammokit.stats.arrays import Flags, Floats, Integers
 from mammokit.stats.bootstrap import Design, Draw, Measure
-from mammokit.stats.pairs import Pairs, dot, one_block
+from mammokit.stats.pairs import dot
 
 
 class Ranking:
     """Needs both classes."""
 
     def __init__(self, positive: Flags, score: Floats, design: Design) -> None:
-        cases, controls = np.flatnonzero(positive), np.flatnonzero(~positive)
-        self._cases = design[cases]
-        self._own = one_block(np.arange(len(cases)), score[cases])
-        self._pairs = Pairs(self._own, one_block(controls, score[controls]), len(cases), design)
-        self._women = self._cases.count_women(), design[controls].count_women()
+        self._positive, self._design = positive, design
+        levels = np.unique(score[positive])
+        at = np.searchsorted(levels, score)
+        # Odd places are the cases' own scores, and even ones the gaps between them.
+        self._place, self._places = (
+            2 * at + (np.append(levels, np.nan)[at] == score),
+            2 * len(levels) + 1,
+        )
+        self._women = design[positive].count_women(), design[~positive].count_women()
+
+    def _by_class(self, bins: Integers) -> Callable[[Draw], Floats]:
+        """The weight of controls and of cases in each place's bin: [class, bin, resample]."""
+        size = bins[-1] + 1
+        tally = self._design.tally(bins[self._place] + size * self._positive, 2 * size)
+        return lambda draw: tally(draw).reshape(2, size, -1)
 
     def auc(self) -> Measure:
-        return area(
-            lambda draw: self._pairs.concordance(draw.once(self._cases.each), draw), *self._women
-        )
+        # Cases with no control among them share a bin, since their order changes nothing.
+        has_control = np.bincount(self._place[~self._positive], minlength=self._places) > 0
+        tallied = self._by_class(np.cumsum(has_control | np.roll(has_control, 1)))
+
+        def compute(draw: Draw) -> Floats:
+            controls, cases = tallied(draw)
+            below = np.cumsum(controls, axis=0)
+            return (dot(cases, below) - dot(cases, controls) / 2) / (cases.sum(axis=0) * below[-1])
+
+        return area(compute, *self._women)
 
     def average_precision(self) -> Measure:
         """The mean, over cases, of the precision at the case's own score."""
-        among_cases = Pairs(self._own, self._own, len(self._own[0]), self._cases)
+        tallied = self._by_class((np.arange(self._places) + 1) // 2)
 
         def compute(draw: Draw) -> Floats:
-            weights, found = draw.once(self._cases.each), among_cases.at_least_as_high(draw)
-            flagged = found + self._pairs.at_least_as_high(draw)
-            return dot(weights, found / np.maximum(flagged, 1e-300)) / weights.sum(axis=0)
+            falling = tallied(draw)[:, ::-1]
+            alarms, found = np.cumsum(falling, axis=1)
+            return dot(falling[1], found / np.maximum(found + alarms, 1e-300)) / found[-1]
 
         return Measure(compute, lambda p: p * (1 - p) / self._women[0], self._women[0])
 
