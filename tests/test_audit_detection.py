@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from rates import rates_of
 from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score
 
 from mammokit import api
@@ -65,14 +66,7 @@ def expected(rows, threshold=0.5, weights=None):
     figures = {
         "auc": roc_auc_score(truth, score, sample_weight=weights),
         "average_precision": average_precision_score(truth, score, sample_weight=weights),
-        "sensitivity": tp / (tp + fn),
-        "specificity": tn / (tn + fp),
-        "ppv": tp / (tp + fp),
-        "npv": tn / (tn + fn),
-        "fpr": fp / (tn + fp),
-        "fnr": fn / (tp + fn),
-        "flag_rate": (tp + fp) / (tn + fp + fn + tp),
-        "detection_rate": tp / (tn + fp + fn + tp),
+        **rates_of(tn, fp, fn, tp),
     }
     return pytest.approx(figures)
 

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
+from rates import rates_of
 from scipy.stats import binom
 from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score, roc_curve
 from statsmodels.stats.proportion import proportion_confint
@@ -101,17 +102,7 @@ def test_rates_are_scikit_learns_on_the_repeated_rows(seed):
             for r in resamples
         ]
     )
-    total = tn + fp + fn + tp
-    expected = {
-        "sensitivity": tp / (tp + fn),
-        "specificity": tn / (tn + fp),
-        "ppv": tp / (tp + fp),
-        "npv": tn / (tn + fn),
-        "fpr": fp / (tn + fp),
-        "fnr": fn / (tp + fn),
-        "flag_rate": (tp + fp) / total,
-        "detection_rate": tp / total,
-    }
+    total, expected = tn + fp + fn + tp, rates_of(tn, fp, fn, tp)
     assert rates.keys() == expected.keys()
     for name, values in expected.items():
         assert rates[name].compute(draw) == approx(values)

@@ -12,6 +12,7 @@ from mammokit.audit.sources import Sources, side_column, unit_columns
 from mammokit.audit.subgroups import MIXED
 from mammokit.core.columns import Table, plain
 from mammokit.core.errors import MammokitError
+from mammokit.core.grouping import code_range
 from mammokit.core.vocabulary import SIDE_SPELLINGS
 from mammokit.stats.arrays import Integers
 
@@ -61,10 +62,7 @@ def _units(table: Table, settings: AuditSettings) -> Integers:
 def _common(cells: pd.Series, codes: Integers) -> pd.api.extensions.ExtensionArray:
     """The value on which each unit's rows agree, blanks aside."""
     at, values = pd.factorize(cells.mask(cells.isin([""])))
-    size = codes.max() + 1
-    greatest, least = np.full(size, -1), np.full(size, len(values))
-    np.maximum.at(greatest, codes, at)
-    np.minimum.at(least, codes[at >= 0], at[at >= 0])
+    least, greatest = code_range(at, codes)
     common, is_mixed = pd.Series(values.array.take(greatest, allow_fill=True)), least < greatest
     return (common.astype(object).mask(is_mixed, MIXED) if is_mixed.any() else common).array
 

@@ -23,6 +23,12 @@ def read_boxes(text: pd.Series) -> pd.DataFrame:
     return pd.DataFrame(values, numbers.index.repeat([len(each) // 4 for each in numbers]), BOX)
 
 
+def owners_of(images: pd.DataFrame, image_ids: pd.Series) -> pd.DataFrame:
+    """The woman, exam and side of each image that a table's rows name, indexed as those rows."""
+    owners = images.set_index("image_id")[["patient_id", "exam_id", "side"]].reindex(image_ids)
+    return owners.rename_axis("image_id").reset_index().set_axis(image_ids.index)
+
+
 def box_findings(images: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
     """`boxes` is indexed as `images` is."""
     owners = images[["patient_id", "exam_id", "side", "image_id"]].loc[boxes.index]

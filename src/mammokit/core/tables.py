@@ -49,10 +49,15 @@ def read_table(
 
 def find_table(source: Path, *stems: str) -> Path:
     """`source` itself or, in that folder, the first of `stems` that is there in any format."""
+    return find_every_table(source, *stems)[0]
+
+
+def find_every_table(source: Path, *stems: str) -> list[Path]:
+    """`source` itself, or all of `stems` that are in that folder: at least one."""
     if not source.is_dir():
-        return source
+        return [source]
     if found := find_tables(source, *stems):
-        return found[0]
+        return found
     raise MammokitError(f"{source / stems[0]}.csv does not exist. Give its folder, or the table.")
 
 

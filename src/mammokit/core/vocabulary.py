@@ -9,7 +9,6 @@ SPLITS = ("train", "validation", "test")
 PROBABILITY_COLUMNS = ("p_a", "p_b", "p_c", "p_d")
 BOTH = "B"
 PURPOSES = ("screening", "diagnostic", "other")
-MODALITIES = ("mammography", "ultrasound", "mri", "other")
 # Worst first. `malignant` is breast cancer of unknown invasiveness; `other` is another cancer.
 PATHOLOGIES = ("invasive", "in_situ", "malignant", "high_risk", "borderline", "benign", "other")
 CANCERS, BENIGN = PATHOLOGIES[:3], PATHOLOGIES[3:6]

@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from mammokit.cohort.assembly import from_manifest
+from mammokit.cohort.boxes import owners_of
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.manifest import locate, parse_manifest
 from mammokit.cohort.schema import BOX, conform
 from mammokit.core.columns import Table
 from mammokit.core.conventions import Conventions
-from mammokit.core.tables import find_table, find_tables, read_table
+from mammokit.core.tables import find_every_table, find_tables, read_table
 
 _KEY = ("PatientID", "StudyUID", "View")
 _GROUPS = ("normal", "actionable", "benign", "cancer")  # from best to worst
@@ -19,8 +20,7 @@ _GROUPS = ("normal", "actionable", "benign", "cancer")  # from best to worst
 
 def read(source: Path, workers: int | None, conventions: Conventions) -> Cohort:
     """A folder gives all of its splits."""
-    stem = "BCS-DBT*labels*"
-    paths = (source.is_dir() and find_tables(source, stem)) or [find_table(source, stem)]
+    paths = find_every_table(source, "BCS-DBT*labels*")
     folder = paths[0].parent
 
     def tables(kind: str) -> list[Table]:
@@ -77,9 +77,7 @@ def _views(table: Table) -> pd.DataFrame:
 
 
 def _boxes(table: Table, images: pd.DataFrame) -> pd.DataFrame:
-    ids = _image_ids(table)
-    owners = images.set_index("image_id")[["patient_id", "exam_id", "side"]].reindex(ids)
-    findings = owners.rename_axis("image_id").reset_index().set_axis(ids.index)
+    findings = owners_of(images, _image_ids(table))
     is_distortion = table.flag("AD")
     findings = findings.assign(
         mass=~is_distortion,

@@ -13,7 +13,7 @@ from mammokit.cohort.schema import conform
 from mammokit.core import vocabulary
 from mammokit.core.columns import Table
 from mammokit.core.conventions import Conventions
-from mammokit.core.tables import find_table, find_tables, read_table
+from mammokit.core.tables import find_every_table, read_table
 from mammokit.core.vocabulary import SEVERAL
 from mammokit.core.wording import count
 
@@ -34,8 +34,7 @@ _PATHOLOGIES: vocabulary.Spellings = dict.fromkeys(
 
 def read(source: Path, workers: int | None, conventions: Conventions) -> Cohort:
     """A folder gives all of its tables, pooled."""
-    stem = "*_case_description_*_set"
-    paths = (source.is_dir() and find_tables(source, stem)) or [find_table(source, stem)]
+    paths = find_every_table(source, "*_case_description_*_set")
     folder = paths[0].parent
     lesions = pd.concat(
         (_lesions(read_table(path, _COLUMNS, conventions)) for path in paths), ignore_index=True

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from mammokit.cohort.assembly import from_manifest
+from mammokit.cohort.boxes import owners_of
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.identity import UNIDENTIFIED
 from mammokit.cohort.manifest import parse_manifest
@@ -60,9 +61,8 @@ def read(source: Path, workers: int | None, conventions: Conventions) -> Cohort:
     manifest = parse_manifest(Table(rows, table.name))
     cohort = from_manifest(path.parent, manifest, "inbreast", workers, captures_are_images=True)
 
-    owners = cohort.images.set_index("image_id")[["patient_id", "exam_id", "side"]].reindex(number)
     marks = {kind: table.text(name).notna() for kind, name in _MARKS.items() if name in table}
-    findings = owners.rename_axis("image_id").reset_index().set_axis(number.index)
+    findings = owners_of(cohort.images, number)
     findings = findings.assign(assessment=table.code("Bi-Rads", ASSESSMENT_SPELLINGS), **marks)
     notes = [_NO_PATHOLOGY]
     if absent := woman.isna().sum():

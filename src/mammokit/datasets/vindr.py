@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from mammokit.cohort.assembly import from_manifest
+from mammokit.cohort.boxes import owners_of
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.manifest import locate, parse_manifest
 from mammokit.cohort.schema import conform
@@ -93,8 +94,7 @@ def _findings(table: Table, images: pd.DataFrame) -> pd.DataFrame:
     )
     table = table.where((categories != "No Finding").fillna(False))
     categories, image = categories[table.frame.index], table.identifier("image_id")
-    owners = images.set_index("image_id")[["patient_id", "exam_id", "side"]].reindex(image)
-    owners = owners.reset_index().set_axis(image.index)
+    owners = owners_of(images, image)
     table.refuse(
         owners["exam_id"].isna(), "image_id", "breast-level_annotations has no such image."
     )

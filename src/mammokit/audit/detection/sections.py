@@ -63,8 +63,8 @@ def add_claims(
         if beside:
             narrower = claims.beside(claimed, model, beside[model][0].figures, prevalence)
             table["screen_detected"] = narrower["estimate"]
-            if claims.verdict(narrower) not in (verdict, ""):
-                verdict += f". On screen-detected cancers alone it {claims.verdict(narrower)}"
+            if (alone := claims.verdict(narrower)) not in (verdict, ""):
+                verdict += f". On screen-detected cancers alone it {alone}"
         results.findings += [f"Here {screens.called(model)} {verdict}."] * bool(verdict)
         tables.append(table)
     results.tables["claimed"] = pd.concat(tables, ignore_index=True)

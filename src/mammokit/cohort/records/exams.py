@@ -1,11 +1,11 @@
 """One row per exam and per woman, from rows that may repeat them, in any order."""
 
-import numpy as np
 import pandas as pd
 
 from mammokit.cohort.identity import unshared
 from mammokit.cohort.records.mapping import FIELDS
 from mammokit.cohort.schema import conform
+from mammokit.core.grouping import code_range
 from mammokit.core.vocabulary import BOTH
 
 # Where rows disagree the least value counts, such as the earliest date, but for these the greatest.
@@ -15,13 +15,11 @@ _OF_WOMEN = ["patient_id", "death", "moved_away", "earlier_cancer"]
 
 def collapse(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     groups = rows.groupby(keys, sort=False).ngroup().to_numpy()
-    size, columns = groups.max(initial=-1) + 1, {}
+    columns = {}
     for name, values in rows.items():
         codes, distinct = pd.factorize(values, sort=name not in keys)
-        least, greatest = np.full(size, len(distinct)), np.full(size, -1)
-        np.minimum.at(least, groups[codes >= 0], codes[codes >= 0])
-        np.maximum.at(greatest, groups, codes)
-        chosen = greatest if name in _GREATEST else np.minimum(least, greatest)
+        least, greatest = code_range(codes, groups)
+        chosen = greatest if name in _GREATEST else least
         columns[name] = pd.Series(distinct.array.take(chosen, allow_fill=True))
         if name == "side":
             columns[name] = columns[name].mask(least < greatest, BOTH)
