@@ -52,7 +52,7 @@ def main():
         archive = scratch() / "archive"
         show(
             f"`simulate`, {4 * women:,} small images",
-            command("simulate", archive, "--women", women, "--height", 96)[0],
+            command("simulate", archive, "--women", women, "--visits", 1, "--height", 96)[0],
         )
     show(
         "`import rsna`, 54,706 rows",

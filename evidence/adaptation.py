@@ -11,7 +11,7 @@ OUT = Path(__file__).parent / "out"
 
 if __name__ == "__main__":
     archive = api.simulate(
-        OUT / "phantoms", women=1600, seed=1, kinds=["ffdm", "synthetic"], height=160
+        OUT / "phantoms", women=1600, seed=1, visits=1, kinds=["ffdm", "synthetic"], height=160
     )
     api.import_dataset("manifest", archive, out=OUT / "phantom-cohort")
     api.split(OUT / "phantom-cohort", test=0.5)

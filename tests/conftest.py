@@ -47,7 +47,7 @@ def empty_cache(tmp_path, monkeypatch):
 def archive(tmp_path_factory):
     """160 women at two sites, each with FFDM and synthetic 2D."""
     folder = tmp_path_factory.mktemp("phantoms") / "archive"
-    return api.simulate(folder, women=160, kinds=["ffdm", "synthetic"], height=96)
+    return api.simulate(folder, women=160, visits=1, kinds=["ffdm", "synthetic"], height=96)
 
 
 @pytest.fixture(scope="session")

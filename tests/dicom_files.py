@@ -7,7 +7,7 @@ from pydicom import Dataset, FileMetaDataset, dcmread, dcmwrite, uid
 from pydicom.encaps import encapsulate
 
 from mammokit.phantom.acquisition import acquire
-from mammokit.phantom.population import draw_woman
+from mammokit.phantom.exposure import Exposure
 
 LOSSLESS = [
     uid.ImplicitVRLittleEndian,
@@ -40,7 +40,7 @@ _ENCODERS = {
 
 def breast(side="L", view="CC", size=(160, 128), number=0):
     """12-bit stored values."""
-    pixels = acquire(draw_woman(9, number), side, view, "ffdm", size)
+    pixels = acquire(Exposure(9, number, side, view), size).pixels
     return np.rint(pixels * 4095).astype(np.uint16)
 
 

@@ -29,7 +29,7 @@ def test_the_base_install_works_without_pytorch(tmp_path):
 import sys
 sys.modules["torch"] = None
 from mammokit import api
-api.import_dataset("manifest", api.simulate("a", women=30, height=64), out="c")
+api.import_dataset("manifest", api.simulate("a", women=30, visits=1, height=64), out="c")
 api.audit("a/truth.csv", cohort="c", predicted="density", out="r", resamples=50)
 try:
     api.predict("density-base", "c")

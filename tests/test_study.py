@@ -97,7 +97,7 @@ def test_a_site_too_small_to_study_is_named_and_passed_over(cohort):
 
 
 def test_a_study_with_nothing_to_adapt_to_says_so(tmp_path):
-    archive = api.simulate(tmp_path / "archive", women=20, site="north", height=64)
+    archive = api.simulate(tmp_path / "archive", women=20, visits=1, site="north", height=64)
     cohort = api.import_dataset("manifest", archive, out=tmp_path / "cohort")
     with pytest.raises(MammokitError, match="--target"):
         api.study("density", cohort, out=tmp_path / "study")

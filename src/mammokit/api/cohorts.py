@@ -19,29 +19,28 @@ def simulate(
     *,
     women: int,
     seed: int = 0,
+    scenario: str = "screening",
+    visits: int = 8,
     kinds: Sequence[str] = ("ffdm",),
     site: str | None = None,
-    height: int = 320,
+    height: int | None = None,
     images: bool = True,
     exports: bool = False,
     workers: int | None = None,
     force: bool = False,
 ) -> Path:
-    """Write a phantom archive: `images/`, `manifest.csv` and `truth.csv`.
+    """Write a screening programme: `images/`, `manifest.csv`, EMBED's `tables/` and the truth.
 
-    With `exports`, write instead a programme's reports, registry and vendor's scores.
+    With `exports`, a hospital's reports and a registry take the place of the images and tables.
     """
     from mammokit.core.output import output_folder
     from mammokit.phantom import simulation
-    from mammokit.phantom.exports import write_exports
 
-    values = {"women": women, "seed": seed, "kinds": kinds, "site": site, "height": height}
-    settings = simulation.Simulation.parse(values | {"images": images}, "simulate")
+    who = {"women": women, "seed": seed, "scenario": scenario, "visits": visits, "site": site}
+    what = {"kinds": kinds, "height": height, "images": images, "exports": exports}
+    settings = simulation.Simulation.parse(who | what, "simulate")
     with output_folder(Path(out), "simulation", force=force) as folder:
-        if exports:
-            write_exports(folder, settings.women, settings.seed)
-        else:
-            simulation.simulate(settings, folder, workers)
+        simulation.simulate(settings, folder, workers)
     return Path(out)
 
 

@@ -24,6 +24,7 @@ def demo(
         archive = simulate(
             out / f"{site}-archive",
             women=women,
+            visits=1,
             site=site,
             kinds=[kind],
             height=160,

@@ -11,25 +11,34 @@ def command(
     out: Annotated[Path, Argument(metavar="OUT", help="The folder to write.")],
     women: Annotated[int, Option(metavar="N", help="How many women.")],
     seed: Seed = 0,
+    scenario: Annotated[
+        str,
+        Option(metavar="NAME", help="screening, lesion, asymmetry, change, mixed or no-signal."),
+    ] = "screening",
+    visits: Annotated[int, Option(metavar="N", help="The most screens that a woman has.")] = 8,
     kind: Annotated[
         list[str] | None, Option(metavar="K", help="ffdm (the default) or synthetic. Repeatable.")
     ] = None,
     site: Annotated[
         str | None, Option(metavar="NAME", help="north or south.  [default: both]")
     ] = None,
-    height: Annotated[int, Option(metavar="PIXELS", help="The images' height.")] = 320,
+    height: Annotated[
+        int | None, Option(metavar="PIXELS", help="The images' height.  [default: the scenario's]")
+    ] = None,
     images: Annotated[bool, Option(help="Write the DICOM files, or only the tables.")] = True,
     exports: Annotated[
-        bool, Option("--exports", help="Write a hospital's and a vendor's tables instead.")
+        bool, Option("--exports", help="Write a hospital's and a registry's tables instead.")
     ] = False,
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Write a phantom archive whose truth is known."""
+    """Write a screening programme whose truth is known."""
     api.simulate(
         out,
         women=women,
         seed=seed,
+        scenario=scenario,
+        visits=visits,
         kinds=kind or ["ffdm"],
         site=site,
         height=height,
@@ -38,5 +47,5 @@ def command(
         workers=workers,
         force=force,
     )
-    source = f"tables {out / 'mapping.yaml'}" if exports else f"manifest {out / 'manifest.csv'}"
+    source = f"tables {out / 'mapping.yaml'}" if exports else f"embed {out}"
     print(f"Next: mammokit import {source} --out COHORT")

@@ -47,9 +47,14 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         frame.to_excel(path, index=False, engine="xlsxwriter", engine_kwargs=as_typed)
     else:
         texts = frame.select_dtypes(["object", "string"])
-        safe = frame.assign(**{name: texts[name].map(_escape) for name in texts})
+        safe = frame.assign(**{name: _escape_cells(texts[name]) for name in texts})
         separator = "\t" if suffix == ".tsv" else ","
         safe.rename(columns=_escape).to_csv(path, index=False, sep=separator)
+
+
+def _escape_cells(cells: pd.Series) -> pd.Series:
+    is_plain = cells.dtype != object and not cells.str.match(FORMULA).any()
+    return cells if is_plain else cells.map(_escape)
 
 
 def _escape(value: object) -> object:

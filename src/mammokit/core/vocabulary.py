@@ -7,6 +7,7 @@ KINDS = ("ffdm", "synthetic", "tomosynthesis", "film", "other")
 DENSITIES = ("A", "B", "C", "D")
 SPLITS = ("train", "validation", "test")
 PROBABILITY_COLUMNS = ("p_a", "p_b", "p_c", "p_d")
+RISK_YEARS = (1, 2, 3, 4, 5)
 BOTH = "B"
 PURPOSES = ("screening", "diagnostic", "other")
 # Worst first. `malignant` is breast cancer of unknown invasiveness; `other` is another cancer.

@@ -23,6 +23,8 @@ from mammokit.core.heap import release_heap
 from mammokit.core.tables import find_table, find_tables, read_table
 from mammokit.core.vocabulary import BOTH, SIDE_OR_BOTH_SPELLINGS
 
+# The simulator puts this file beside its tables.
+SIMULATED_MARK = "SIMULATED.txt"
 _WHOLE = ("EMBED_OpenData_clinical", "EMBED_OpenData_clinical_reduced", "combined_anon")
 _PARTS = {
     "exams": "exam_level_anon",
@@ -60,7 +62,7 @@ def _mapping(main: Path) -> Mapping:
         name: tuple(mapping.sections(name)[0].model_copy(update={"file": p.name}) for p in paths)
         for name, paths in files.items()
     }
-    return mapping.model_copy(update=sections)
+    return mapping.model_copy(update=sections | {"simulated": (folder / SIMULATED_MARK).exists()})
 
 
 def _with_images(

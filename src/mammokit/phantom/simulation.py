@@ -1,50 +1,61 @@
-"""A phantom archive: DICOM files, a manifest with the readers' labels, and the truth."""
+"""A phantom archive: DICOM files, clinical tables, a vendor's scores, and the truth."""
 
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 from pydantic import Field
 
-from mammokit.core.errors import MammokitError
-from mammokit.core.runner import run
+from mammokit.cohort.schema import BOX
 from mammokit.core.settings import Settings
 from mammokit.core.table_output import write_table
-from mammokit.phantom.population import SITES, draw_woman
-from mammokit.phantom.visit import list_images, write_images
+from mammokit.phantom import embed_tables
+from mammokit.phantom.exports import write_exports
+from mammokit.phantom.images import DEFORMATION, list_images, write_images
+from mammokit.phantom.population import women_of
+from mammokit.phantom.programme import run_programme
+from mammokit.phantom.rounds import MOST_VISITS
+from mammokit.phantom.scenarios import SCENARIOS, find_scenario
+from mammokit.phantom.truth import truth_table
+from mammokit.phantom.vendor import vendor_table
+
+_IMAGE = ["patient_id", "exam_id", "path", "side", "view", "kind"]
 
 
 class Simulation(Settings):
     women: int = Field(ge=1, le=999_999)
-    seed: int = Field(0, ge=0, le=99_999_999)  # The seed is part of each UID, which is short.
+    seed: int = Field(0, ge=0, le=9_999_999)  # It is part of each accession number, which is short.
+    scenario: str = "screening"
+    visits: int = Field(MOST_VISITS, ge=1, le=MOST_VISITS)
     kinds: tuple[Literal["ffdm", "synthetic"], ...] = Field(("ffdm",), min_length=1)
     site: Literal["north", "south"] | None = None
-    height: int = Field(320, ge=64, le=8192)
+    height: int | None = Field(None, ge=64, le=8192)
     images: bool = True
+    exports: bool = False
 
 
 def simulate(simulation: Simulation, folder: Path, workers: int | None) -> None:
-    # Women alternate between the sites, so one site's are every other number.
-    step = len(SITES) if simulation.site else 1
-    start = [site.name for site in SITES].index(simulation.site) if simulation.site else 0
-    numbers = range(start, start + step * simulation.women, step)
-    women = [draw_woman(simulation.seed, number) for number in numbers]
-    kinds = tuple(dict.fromkeys(simulation.kinds))
+    scenario = find_scenario(simulation.scenario)
+    draws = women_of(simulation.site, simulation.women, simulation.seed)
+    programme = run_programme(scenario, draws, simulation.visits)
+    write_table(truth_table(programme), folder / "truth.csv")
+    write_table(vendor_table(programme), folder / "vendor.csv")
+    if simulation.exports:
+        write_exports(programme, folder)
+        return
 
+    embed_tables.write_clinical(programme.screens, folder / "tables")
+    images = list_images(programme, list(dict.fromkeys(simulation.kinds)))
+    write_table(_manifest(images), folder / "manifest.csv")
     if simulation.images:
-        size = simulation.height, simulation.height * 4 // 5
-        write = partial(write_images, kinds=kinds, size=size, folder=folder.absolute())
-        for result in run(write, women, label="Simulating", workers=workers):
-            if result.reason:
-                raise MammokitError(f"The images could not be written: {result.reason}.")
+        height, world = (
+            simulation.height or scenario.height,
+            list(SCENARIOS).index(simulation.scenario),
+        )
+        images = write_images(images, (height, height * 4 // 5), world, folder, workers)
+        embed_tables.write_metadata(images, folder / "tables")
+        write_table(images[[*_IMAGE, "rejected", *BOX, *DEFORMATION]], folder / "truth-images.csv")
 
-    manifest, truth = [], []
-    for woman in women:
-        exam = {"patient_id": woman.patient_id, "exam_id": woman.accession}
-        facts = {"date": woman.day, "age": woman.age, "site": woman.site.name}
-        for image in list_images(woman, kinds):
-            manifest.append(exam | image | facts | {"density": woman.reading})
-        truth.append(exam | {"density": woman.density, "dense_share": round(woman.dense_share, 4)})
-    write_table(pd.DataFrame(manifest), folder / "manifest.csv")
-    write_table(pd.DataFrame(truth), folder / "truth.csv")
+
+def _manifest(images: pd.DataFrame) -> pd.DataFrame:
+    return images[[*_IMAGE, "date", "age", "site"]].assign(density=images["reading"])

@@ -1,6 +1,6 @@
 simulated: true  # Reports then say so. Leave this line out for real data.
-data_end: 2023-12-31
-registry_complete: 2023-12-31
+data_end: 2024-12-31
+registry_complete: 2024-12-31
 
 exams:
   file: reports.csv
