@@ -13,7 +13,7 @@ from mammokit.cli.main import COMMANDS
 def test_every_command_is_a_python_call_and_is_documented():
     manual = (ROOT / "docs/commands.md").read_text()
     for command in COMMANDS:
-        assert callable(getattr(api, command.replace("import", "import_dataset")))
+        assert callable(getattr(api, {"import": "import_dataset"}.get(command, command.replace("-", "_"))))
         assert f"`{command} " in manual or f"`{command}`" in manual
 
 

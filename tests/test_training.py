@@ -16,7 +16,7 @@ from mammokit.core.settings import parse_assignments
 from mammokit.inference import runtime
 from mammokit.models.model import load_model
 from mammokit.training.augmentation import Augmentation
-from mammokit.training.recipe import load_recipe, recipe_names
+from mammokit.training.recipe import Recipe, load_recipe, recipe_names
 from mammokit.training.sampling import draw, draw_epoch, oversampling
 from mammokit.training.trainer import Trainer
 
@@ -42,13 +42,12 @@ def test_every_recipe_builds_in_its_small_preset(name):
     recipe = load_recipe(name, {"preset": "small"})
     network = recipe.build(for_training=False).eval()
     features = network.encode(torch.rand(2, *recipe.preprocessing.size))
-    assert features.shape == (2, network.last_layer.in_features)
+    assert features.shape == (2, network.encoder.features)
 
 
 def test_the_built_in_model_was_made_by_the_recipe_of_its_name():
-    assert load_model("density-base").description.recipe == load_recipe("density-base").model_dump(
-        mode="json"
-    )
+    stored = Recipe.parse(load_model("density-base").description.recipe, "density-base")
+    assert stored == load_recipe("density-base")
 
 
 def test_settings_come_from_file_then_preset_then_command_line(tmp_path):

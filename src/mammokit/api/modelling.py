@@ -22,18 +22,27 @@ def train(
     *,
     out: str | Path,
     settings: Mapping[str, Any] | None = None,
+    log_to: str | Path | None = None,
     workers: int | None = None,
     force: bool = False,
 ) -> Model:
-    """Train a built-in recipe or a YAML file on the cohort's `train` split."""
+    """Train a built-in recipe or a YAML file on the cohort's `train` split.
+
+    `log_to` is a table's file, or a folder for TensorBoard, to follow the epochs as they end.
+    """
     _get_ready(workers)
     from mammokit.cohort.cohort import open_cohort
     from mammokit.core.output import output_folder
+    from mammokit.core.table_output import write_table
+    from mammokit.training.logs import TrainingLog
     from mammokit.training.recipe import load_recipe
     from mammokit.training.train import train_model
 
     with output_folder(Path(out), "model", force=force) as folder:
-        model = train_model(load_recipe(recipe, settings), open_cohort(cohort), workers)
+        plan, opened = load_recipe(recipe, settings), open_cohort(cohort)
+        history = TrainingLog(Path(log_to) if log_to else None, force=force)
+        model = train_model(plan, opened, workers, history)
+        write_table(history.table, folder / "training.csv")
         model.save(folder)
     return model
 
@@ -46,11 +55,17 @@ def adapt(
     method: str = "auto",
     max_images: int | None = None,
     kinds: Sequence[str] = (),
+    weight: str | None = None,
+    incidence: float | None = None,
     seed: int = 0,
     workers: int | None = None,
     force: bool = False,
 ) -> Model:
-    """Fit a model to a site, on the labelled women of its `train` split."""
+    """Fit a model to a site, on the labelled women of its `train` split.
+
+    For risk from a case-control cohort, give its exams' `weight` column or its population's yearly
+    `incidence`.
+    """
     _get_ready(workers)
     from mammokit.cohort.cohort import open_cohort
     from mammokit.core.output import output_folder
@@ -58,14 +73,9 @@ def adapt(
     from mammokit.training.adaptation import adapt_model
 
     with output_folder(Path(out), "model", force=force) as folder:
-        adapted = adapt_model(
-            load_model(model).for_kinds(kinds),
-            open_cohort(cohort),
-            method,
-            max_images,
-            seed,
-            workers,
-        )
+        loaded = load_model(model).for_kinds(kinds)
+        loaded = loaded.described(task=loaded.description.task.for_sample(weight, incidence))
+        adapted = adapt_model(loaded, open_cohort(cohort), method, max_images, seed, workers)
         adapted.save(folder)
     return adapted
 
@@ -94,12 +104,38 @@ def predict(
         table = write(prediction.predict(loaded, cohort, precision, workers))
     if loaded.description.needs_adaptation:
         log.warning(
-            "This model gives density_score only, since readers' thresholds differ between sites. "
-            "For categories and probabilities, adapt it to your own labelled exams:\n"
-            "  mammokit adapt %s COHORT --out my-density",
+            "%s:\n  mammokit adapt %s COHORT --out my-model",
+            loaded.description.task.UNADAPTED,
             model if isinstance(model, str | Path) else "MODEL",
         )
     return table
+
+
+def import_mirai(
+    folder: str | Path,
+    *,
+    out: str | Path,
+    allow_unknown: bool = False,
+    check: str | Path | None = None,
+    workers: int | None = None,
+    force: bool = False,
+) -> Model:
+    """Make a model of Mirai's released files, without running them.
+
+    `check` is the folder of Mirai's demo exam. The model is written only if its risks for that exam
+    are the published ones.
+    """
+    require_models()
+    from mammokit.core.output import output_folder
+    from mammokit.training.mirai.demo_exam import check_demo_exam
+    from mammokit.training.mirai.release import read_release
+
+    with output_folder(Path(out), "model", force=force) as staging:
+        model = read_release(Path(folder), allow_unknown)
+        if check:
+            check_demo_exam(model, Path(check), workers)
+        model.save(staging)
+    return model
 
 
 def _get_ready(workers: int | None) -> None:

@@ -13,7 +13,7 @@ from mammokit.core.progress import log
 # In the order of the work. Each has a module here, with a function named `command`.
 COMMANDS = (
     *("demo", "simulate", "index", "import", "label", "split", "export", "render"),
-    *("train", "adapt", "predict", "audit", "study", "doctor"),
+    *("train", "adapt", "import-mirai", "predict", "audit", "study", "doctor"),
 )
 
 app = typer.Typer(
@@ -24,7 +24,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for name in COMMANDS:
-    app.command(name)(import_module(f"mammokit.cli.{name.replace('import', 'import_')}").command)
+    module = "import_" if name == "import" else name.replace("-", "_")
+    app.command(name)(import_module(f"mammokit.cli.{module}").command)
 
 
 def _print_version(asked: bool) -> None:
@@ -39,7 +40,7 @@ def _options(
         False, "--version", callback=_print_version, help="Print the version."
     ),
 ) -> None:
-    """From a breast-screening archive to density, outcomes and an audit of whom a model works for.
+    """From a breast-screening archive to density, risk and an audit of whom a model works for.
 
     Research software, not a medical device.
     """

@@ -1,6 +1,7 @@
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from mammokit import api
 from mammokit.cli.options import Assignments, CohortFolder, Force, OutFolder, Workers
@@ -8,11 +9,15 @@ from mammokit.cli.options import Assignments, CohortFolder, Force, OutFolder, Wo
 
 def command(
     recipe: Annotated[
-        str, Argument(metavar="RECIPE", help="A YAML file, or a name such as density.")
+        str, Argument(metavar="RECIPE", help="A YAML file, or a name such as density or mirai.")
     ],
     cohort: CohortFolder,
     out: OutFolder,
     assignments: Assignments = None,
+    log: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Follow the epochs in a .csv file, or a TensorBoard folder."),
+    ] = None,
     workers: Workers = None,
     force: Force = False,
 ) -> None:
@@ -20,7 +25,9 @@ def command(
     from mammokit.core.settings import parse_assignments
 
     settings = parse_assignments(assignments or [])
-    model = api.train(recipe, cohort, out=out, settings=settings, workers=workers, force=force)
+    model = api.train(
+        recipe, cohort, out=out, settings=settings, log_to=log, workers=workers, force=force
+    )
     figures = (
         f"{name} {round(value, 3):g}" for name, value in model.description.validation.items()
     )

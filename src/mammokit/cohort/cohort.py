@@ -16,6 +16,9 @@ from mammokit.core.settings import Settings
 
 FORMAT_VERSION = 1
 SIMULATED = "These records are simulated."
+CASE_CONTROL = (
+    "It is a case-control sample, so precision and absolute risk hold only after weighting."
+)
 RECORDS = ("exams", "patients", "findings", "procedures", "diagnoses")
 TABLES = ("images", *RECORDS, "labels", "splits", "unmatched")
 # A derived table holds for one set of ids: the table and column that list them.
@@ -55,6 +58,10 @@ class Cohort:
     @property
     def is_phantom(self) -> bool:
         return SIMULATED in self.notes or bool(self.images["phantom"].any())
+
+    @property
+    def is_case_control(self) -> bool:
+        return CASE_CONTROL in self.notes
 
     def table(self, name: str) -> pd.DataFrame:
         if name not in TABLES:

@@ -28,6 +28,11 @@ class Inputs(Settings):
     priors: int = Field(0, ge=0, le=16)
     covariates: tuple[Literal["age"], ...] = ()
 
+    @property
+    def most_images(self) -> int:
+        """In one sample."""
+        return int(_units(self.unit)[0].sum()) * (1 + self.priors)
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -98,14 +103,14 @@ def build_samples(
         table["view"] = np.array(STANDARD_VIEWS)[shown.any(axis=1).argmax(axis=1)[unit]]
     refused = ~usable.any(axis=1)
     reasons = _no_image_reasons(cohort.images, exam_row[refused & ~has_images], inputs, unusable)
-    lacking = f"lacks a required view ({', '.join(inputs.views)})"
+    lacking = _lacking_views(slots[:-1][refused] == ABSENT, inputs.views)
     samples = Samples(
         table,
         images,
         np.where(shown[unit][:, None], slots[visits], ABSENT),
         years.astype(np.float32),
         exams.loc[exam, list(inputs.covariates)].to_numpy(np.float32),
-        reasons.reindex(exam_row[refused]).fillna(lacking),
+        reasons.reindex(exam_row[refused]).fillna(lacking.set_axis(exam_row[refused])),
     )
     return samples.take(np.arange(len(samples)))
 
@@ -147,6 +152,13 @@ def _visits(exams: pd.DataFrame, has_images: NDArray[np.bool_], priors: int) -> 
         for _ in range(priors):
             visits.append(previous[visits[-1]])
     return np.stack(visits, axis=1)
+
+
+def _lacking_views(absent: NDArray[np.bool_], required: tuple[str, ...]) -> pd.Series:
+    names = np.array([f"{side}-{view}" for side in SIDES for view in STANDARD_VIEWS])
+    lacking = (absent & np.isin(STANDARD_VIEWS, required)).reshape(-1, len(names))
+    texts = [f"lacks a required view: {', '.join(names[each])}" for each in lacking]
+    return pd.Series(texts, dtype="string")
 
 
 def why_unusable(images: pd.DataFrame, unusable: Mapping[str, str]) -> pd.Series:

@@ -47,6 +47,15 @@ def hold_out(cohort: Cohort, share: float, seed: int) -> tuple[Cohort, Cohort]:
     return cohort.of_women(order[held:]), cohort.of_women(order[:held])
 
 
+def find_folds(cohort: Cohort, folds: int, seed: int) -> pd.Series:
+    """The fold of each woman outside `test`: the cohort's own if it has that many, else drawn."""
+    splits = cohort.table("splits").set_index("patient_id")
+    own = splits.loc[splits["split"].isin(["train", "validation"]), "fold"]
+    if own.notna().all() and set(own) == set(range(folds)):
+        return own
+    return _folds(_strata(cohort.of_women(own.index)), folds, seed)
+
+
 def _strata(cohort: Cohort) -> pd.Series:
     """Each woman's latest density, and whether she ever has cancer."""
     strata = cohort.exams.groupby("patient_id")["density"].last().fillna("unknown")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from mammokit.cohort.assembly import from_manifest
-from mammokit.cohort.cohort import Cohort, Coverage
+from mammokit.cohort.cohort import CASE_CONTROL, Cohort, Coverage
 from mammokit.cohort.labels import verdict
 from mammokit.cohort.labels.follow_up import time_columns
 from mammokit.cohort.labels.history import read_history
@@ -32,7 +32,7 @@ _TYPES = {"1": "in situ", "2": "invasive, up to 15 mm", "3": "invasive, over 15 
 _NOTES = (
     "CSAW-CC has years, not dates. Each exam is put on 1 July, each diagnosis in the middle of the "
     f"days that rad_timing allows after her last exam, and follow-up ends with {_LAST_YEAR}.",
-    "It is a case-control sample, so precision and absolute risk hold only after weighting.",
+    CASE_CONTROL,
 )
 
 

@@ -11,11 +11,7 @@ from mammokit.dicom.dataset import first, functional_group, text, values
 
 def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.float32]:
     """Every step works on the range of stored values; the pixels pass through one table."""
-    lowest = min(0, int(stored.min()))
-    levels = np.arange(lowest, int(stored.max()) + 1)
-    offsets = stored if lowest == 0 else stored.astype(np.int32) - lowest
-    ends = _padding_range(dataset)
-    padding = (levels >= ends[0]) & (levels <= ends[1]) if ends else np.zeros(len(levels), bool)
+    levels, offsets, padding = _levels(stored, dataset)
     rescaled = _modality_values(levels, dataset, frame)
 
     brightness = _values_of_interest(rescaled, dataset, frame)
@@ -27,6 +23,44 @@ def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.fl
     if _is_inverted(dataset):
         brightness = 1 - brightness
     return np.where(padding, 0, brightness).astype(np.float32)[offsets]
+
+
+def display_as_mirai(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.float32]:
+    """Mirai's 16 bits, from 0 to 1: GE's first table, else the image's own range.
+
+    Unlike Mirai's code it inverts MONOCHROME1, and takes padding that is not the darkest for air.
+    """
+    levels, offsets, padding = _levels(stored, dataset)
+    rescaled = _modality_values(levels, dataset, frame)
+    table = (
+        _table(dataset, "VOILUTSequence") if "GE" in (text(dataset, "Manufacturer") or "") else None
+    )
+    if table:
+        shown, bits = _through_table(rescaled, table, dataset)
+        words = (2**bits - 1 - shown if _is_inverted(dataset) else shown) * 2.0 ** (16 - bits)
+        words[padding] = words.min()
+    else:
+        x = -rescaled if _is_inverted(dataset) else rescaled
+        present = np.bincount(offsets.ravel()) > 0
+        x = np.where(padding, x[present].min(), x)
+        low, high = x[present].min(), x[present].max()
+        if first(dataset, "VOILUTFunction") == "SIGMOID":
+            words = 65535 * _sigmoid(x, (low + high + 1) / 2, high - low + 1)
+        else:
+            words = 65535 * (x - low) / ((high - low) or 1)
+    return (words.clip(0, 65535) // 1 / 65535).astype(np.float32)[offsets]
+
+
+def _levels(
+    stored: NDArray[Any], dataset: Dataset
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
+    """The range of stored values, each pixel's place in it, and which of them are padding."""
+    lowest = min(0, int(stored.min()))
+    levels = np.arange(lowest, int(stored.max()) + 1)
+    offsets = stored if lowest == 0 else stored.astype(np.int32) - lowest
+    ends = _padding_range(dataset)
+    padding = (levels >= ends[0]) & (levels <= ends[1]) if ends else np.zeros(len(levels), bool)
+    return levels, offsets, padding
 
 
 def must_stay_whole(dataset: Dataset, frame: int) -> bool:
@@ -75,22 +109,33 @@ def _values_of_interest(
     """The first table, else the first window, else None."""
     voi = functional_group(dataset, "FrameVOILUTSequence", frame)
     if table := _table(voi, "VOILUTSequence"):
-        entries = _entries(table, dataset)
-        bits = max(table.LUTDescriptor[2], int(entries.max()).bit_length())
-        return _look_up(x, table, entries) / (2**bits - 1)
+        shown, bits = _through_table(x, table, dataset)
+        return shown / (2**bits - 1)
     centre, width = first(voi, "WindowCenter"), first(voi, "WindowWidth")
     if centre is None or width is None or width <= 0:
         return None
     centre, width = float(centre), float(width)
     match first(voi, "VOILUTFunction"):
         case "SIGMOID":
-            return 0.5 + 0.5 * np.tanh(2 * (x - centre) / width)
+            return _sigmoid(x, centre, width)
         case "LINEAR_EXACT":
             return (x - centre) / width + 0.5
         case _ if width <= 1:
             return (x > centre - 0.5).astype(np.float64)
         case _:
             return (x - centre + 0.5) / (width - 1) + 0.5
+
+
+def _sigmoid(x: NDArray[np.float64], centre: float, width: float) -> NDArray[np.float64]:
+    return 0.5 + 0.5 * np.tanh(2 * (x - centre) / width)
+
+
+def _through_table(
+    x: NDArray[np.float64], table: Dataset, dataset: Dataset
+) -> tuple[NDArray[np.float64], int]:
+    """The values, and how many bits they have."""
+    entries = _entries(table, dataset)
+    return _look_up(x, table, entries), max(table.LUTDescriptor[2], int(entries.max()).bit_length())
 
 
 def _table(dataset: Dataset, sequence: str) -> Dataset | None:

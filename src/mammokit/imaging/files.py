@@ -10,16 +10,19 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.dataset import count_frames, is_dicom, open_dicom
 from mammokit.dicom.decoders import check_size, decode
-from mammokit.dicom.display import display, must_stay_whole
+from mammokit.dicom.display import display, display_as_mirai, must_stay_whole
 from mammokit.dicom.elements import read_elements
 from mammokit.dicom.kinds import HOLOGIC_CONTAINER, is_hologic_container
 from mammokit.dicom.orientation import is_upside_down
-from mammokit.imaging.frame import Frame, Pixels, Size, Transform
+from mammokit.imaging.frame import Frame, Pixels, Size, Transform, as_words
 
 PICTURE_FORMATS = ("PNG", "JPEG")
+WINDOWS = {"header": display, "mirai": display_as_mirai}
 
 
-def read_frame(path: Path, at_least: Size | None = None, frame: int | None = None) -> Frame:
+def read_frame(
+    path: Path, at_least: Size | None = None, frame: int | None = None, window: str = "header"
+) -> Frame:
     """A 2D image or a volume's `frame`: whole, or no smaller than `at_least` if that is faster."""
     if not is_dicom(path):
         return Frame(_read_picture(path))
@@ -30,7 +33,7 @@ def read_frame(path: Path, at_least: Size | None = None, frame: int | None = Non
             raise UnusableError(f"a volume of {count_frames(dataset)} frames, not a 2D image")
         frame = frame or 0
         stored, step = decode(dataset, frame, None if must_stay_whole(dataset, frame) else at_least)
-        pixels = _as_blocks(display(stored, dataset, frame), step)
+        pixels = _as_blocks(WINDOWS[window](stored, dataset, frame), step)
         return Frame(pixels, Transform((step, step)), upside_down=is_upside_down(dataset, frame))
 
 
@@ -77,4 +80,4 @@ def _from_deep(stored: NDArray[np.uint16]) -> Pixels:
 
 
 def write_png(pixels: Pixels, path: Path) -> None:
-    Image.fromarray(np.rint(pixels * 65535).astype(np.uint16)).save(path, "PNG", compress_level=1)
+    Image.fromarray(as_words(pixels)).save(path, "PNG", compress_level=1)

@@ -7,6 +7,7 @@ from typing import Self
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 
 Pixels = NDArray[np.float32]
 Size = tuple[int, int]
@@ -95,6 +96,16 @@ class Frame:
         return replace(self, pixels=np.asarray(pixels, np.float32))
 
 
+def as_words(pixels: Pixels) -> NDArray[np.uint16]:
+    return np.rint(pixels * 65535).astype(np.uint16)
+
+
 def resize(pixels: Pixels, size: Size, resampler: str = "area") -> Pixels:
+    if pixels.shape == size:
+        return pixels
+    if resampler == "pillow":  # Bilinear and antialiased, on 16-bit integers, as Mirai's is.
+        words = Image.fromarray(as_words(pixels).astype(np.int32))
+        resampled = np.asarray(words.resize(size[::-1], Image.Resampling.BILINEAR))
+        return np.divide(resampled, 65535, dtype=np.float32)
     resized = cv2.resize(pixels, size[::-1], interpolation=RESAMPLERS[resampler])
     return np.asarray(resized, np.float32)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from mammokit.core.settings import Settings
 from mammokit.imaging import breast
 from mammokit.imaging.files import read_frame
-from mammokit.imaging.frame import Frame, Size
+from mammokit.imaging.frame import Frame, Size, as_words
 
 Length = Annotated[int, Field(ge=32, le=8192)]
 
@@ -28,8 +28,10 @@ class Preprocessing(Settings):
     working_size: tuple[Length, Length] | None = None
     # DICOM images are first halved while they stay this many times the working size.
     decode_margin: int | None = Field(2, ge=1)
-    resampler: Literal["area", "bilinear"] = "area"
+    window: Literal["header", "mirai"] = "header"
+    resampler: Literal["area", "bilinear", "pillow"] = "area"
     steps: tuple[str, ...] = ()
+    storage: Literal["float16", "uint16"] = "float16"
 
     @field_validator("steps")
     @classmethod
@@ -41,7 +43,8 @@ class Preprocessing(Settings):
     def load(self, path: Path) -> Frame:
         rows, columns = self.working_size or self.size
         margin = self.decode_margin
-        return self.apply(read_frame(path, (margin * rows, margin * columns) if margin else None))
+        at_least = (margin * rows, margin * columns) if margin else None
+        return self.apply(read_frame(path, at_least, window=self.window))
 
     def apply(self, frame: Frame) -> Frame:
         breast.check_readable(frame.pixels)
@@ -50,9 +53,10 @@ class Preprocessing(Settings):
             frame = STEPS[step](frame, self.size)
         return frame.resized(self.size, self.resampler)
 
-    def pixels(self, path: Path) -> NDArray[np.float16]:
+    def pixels(self, path: Path) -> NDArray[Any]:
         """At the store's precision, so that a cached image equals a fresh one."""
-        return self.load(path).pixels.astype(np.float16)
+        pixels = self.load(path).pixels
+        return as_words(pixels) if self.storage == "uint16" else pixels.astype(np.float16)
 
 
 def _dark_air(frame: Frame, _: Size) -> Frame:
@@ -73,6 +77,13 @@ def _chest_wall_left(frame: Frame, _: Size) -> Frame:
     return frame.mirrored() if breast.chest_wall_is_right(_breast_of(frame)) else frame
 
 
+def _heavier_right(frame: Frame, _: Size) -> Frame:
+    """Mirai's way to put the chest wall on the right."""
+    quarter = frame.size[1] // 4
+    left, right = frame.pixels[:, :quarter].sum(), frame.pixels[:, -quarter:].sum()
+    return frame.mirrored() if left > right else frame
+
+
 def _crop_to_breast(frame: Frame, size: Size) -> Frame:
     # Twice the final size: the last resampling then averages, which interpolation does not.
     return frame.cropped(*breast.bounding_box(_breast_of(frame)), (2 * size[0], 2 * size[1]))
@@ -90,6 +101,7 @@ STEPS: dict[str, Callable[[Frame, Size], Frame]] = {
     "mask-breast": _mask_breast,
     "upright": lambda frame, _: frame.upright(),
     "chest-wall-left": _chest_wall_left,
+    "heavier-right": _heavier_right,
     "crop-to-breast": _crop_to_breast,
     "even-brightness": _even_brightness,
 }

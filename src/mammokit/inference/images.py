@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,12 +18,12 @@ from mammokit.core.runner import run
 from mammokit.core.store import Store
 from mammokit.imaging.preprocessing import Preprocessing
 from mammokit.inference import runtime
-from mammokit.models.model import Model
+from mammokit.models.model import Model, fingerprint_of
 
 PHANTOM_MODEL = "the model was trained on phantoms, and this is a real image"
 # Decoding and the network take turns, each with every core, on this many pixels at a time.
 _PIXELS_PER_TURN = 20_000_000
-_TRIAL_IMAGES = 32
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class PixelSource:
     def _refused(self, cohort: Cohort) -> dict[str, str]:
         return {}
 
-    def _convert(self, pixels: NDArray[np.float16]) -> NDArray[Any]:
+    def _convert(self, pixels: NDArray[Any]) -> NDArray[Any]:
         return pixels
 
     def _fill(self, cohort: Cohort, images: pd.DataFrame, hashes: dict[str, str]) -> dict[str, str]:
@@ -107,7 +106,7 @@ class PixelSource:
 
     def _decode(
         self, cohort: Cohort, images: pd.DataFrame, hashes: dict[str, str], failed: dict[str, str]
-    ) -> Iterator[tuple[str, NDArray[np.float16]]]:
+    ) -> Iterator[tuple[str, NDArray[Any]]]:
         stored = {image: self.pixels.get(hashes[image]) for image in images["image_id"]}
         yield from ((hashes[image], each) for image, each in stored.items() if each is not None)
         images = images[[each is None for each in stored.values()]]
@@ -128,12 +127,12 @@ class FeatureSource(PixelSource):
 
     def __init__(self, model: Model, workers: int | None, precision: str = "float32") -> None:
         super().__init__(model.description.preprocessing, workers)
-        self.model, self.precision = model, precision
-        runtime.place(model.network.eval())
+        self.model = model
+        self.encode = runtime.Encoding(model.network, self.preprocessing.size, precision)
         self.store = Store(
             "features",
             preprocessing=self.preprocessing.model_dump(mode="json"),
-            encoder=model.encoder_fingerprint(),
+            encoder=fingerprint_of(model.network.encoder),
             precision=precision,
         )
 
@@ -143,21 +142,23 @@ class FeatureSource(PixelSource):
         real = cohort.images["rank"].notna() & ~cohort.images["phantom"]
         return dict.fromkeys(cohort.images.loc[real, "image_id"], PHANTOM_MODEL)
 
-    def _convert(self, pixels: NDArray[np.float16]) -> NDArray[Any]:
+    def _convert(self, pixels: NDArray[Any]) -> NDArray[Any]:
         with runtime.threads(self.workers):
-            return runtime.encode(self.model.network, pixels, self.precision)
+            return self.encode(pixels)
 
 
-def choose_precision(model: Model, cohort: Cohort, precision: str, workers: int | None) -> str:
-    """`auto` is bfloat16 only where the hardware has it and a trial shows that it agrees."""
-    runtime.check_precision(precision)
-    if precision != "auto":
-        return precision
-    selected = cohort.images[cohort.images["selected"]]
-    if len(selected) < 8 * _TRIAL_IMAGES or not runtime.has_bfloat16(runtime.place(model.network)):
-        return "float32"
-    paths = cohort.paths(selected.iloc[:: len(selected) // _TRIAL_IMAGES])
-    results = run(model.description.preprocessing.pixels, paths, label=None, workers=workers)
-    pixels = list(islice((r.value for r in results if r.value is not None), _TRIAL_IMAGES))
-    agrees = pixels and runtime.bfloat16_agrees(model.network, np.stack(pixels))
-    return "bfloat16" if agrees else "float32"
+def for_each_member(
+    model: Model,
+    load: Callable[[PixelSource], Value],
+    workers: int | None,
+    precision: str = "float32",
+) -> list[Value]:
+    """Load each member's features. Members that share an encoder share the work."""
+    keys, loaded = [fingerprint_of(member.encoder) for member in model.members], {}
+    for key, member in zip(keys, model.members, strict=True):
+        runtime.place(member.eval())
+        if key not in loaded:
+            loaded[key] = load(
+                FeatureSource(Model(model.description, (member,)), workers, precision)
+            )
+    return [loaded[key] for key in keys]

@@ -7,7 +7,7 @@ import torch
 
 from mammokit.inference.images import Loaded
 from mammokit.models.batch import make_batch
-from mammokit.models.network import Network, Outputs
+from mammokit.models.network import Network, Outputs, concatenate
 
 _SAMPLES_AT_ONCE = 1024
 
@@ -22,7 +22,3 @@ def run_head(network: Network, loaded: Loaded, drop: Collection[str] = ()) -> Ou
             outputs = network.head(batch.images, batch)
             parts.append({name: each.cpu() for name, each in outputs.items() if name not in drop})
     return concatenate(parts)
-
-
-def concatenate(parts: list[Outputs]) -> Outputs:
-    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]} if parts else {}

@@ -1,7 +1,11 @@
 """Where and how `encode` runs."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,11 +14,13 @@ from numpy.typing import NDArray
 from mammokit.core.errors import unknown
 from mammokit.core.heap import keep_heap
 from mammokit.core.runner import count_workers
+from mammokit.imaging.frame import Size
+from mammokit.inference import tiles
+from mammokit.models.batch import as_floats
 from mammokit.models.network import Network
+from mammokit.models.resnet18 import ResNet18
 
 PRECISIONS = ("auto", "float32", "bfloat16")
-# The most that bfloat16 may move any probability on the trial images, if it is to be used unasked.
-AGREEMENT = 0.003
 
 
 def best_device() -> torch.device:
@@ -44,32 +50,51 @@ def place(network: Network) -> torch.device:
     return device
 
 
-def encode(network: Network, pixels: NDArray[np.float16], precision: str) -> NDArray[np.float32]:
-    device = next(network.parameters()).device
-    # A processor is fastest while a batch's maps fit its cache.
-    step = max(1, (600_000 if device.type == "cpu" else 16_000_000) // pixels[0].size)
-    with (
-        torch.inference_mode(),
-        torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16"),
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-    ):
-        parts = torch.from_numpy(pixels).split(step)
-        features = [network.encode(part.to(device).float()).float() for part in parts]
-    return torch.cat(features).cpu().numpy()
+def is_tiled(network: Network, size: Size) -> bool:
+    """Whether float32 runs in tiles, which pay on a processor once images are large."""
+    backbone = getattr(network.encoder, "backbone", None)
+    return best_device().type == "cpu" and isinstance(backbone, ResNet18) and tiles.fits(size)
+
+
+class Encoding:
+    """A network's `encode`, from stored pixels, by the fastest way at this precision."""
+
+    def __init__(self, network: Network, size: Size, precision: str) -> None:
+        self._device, self._network = place(network.eval()), network
+        self._mixed = precision == "bfloat16"
+        self._tiled = not self._mixed and is_tiled(network, size)
+
+    def __call__(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
+        if self._tiled:
+            return self._image_by_image(pixels)
+        # A processor is fastest while a batch's maps fit its cache.
+        step = max(1, (600_000 if self._device.type == "cpu" else 16_000_000) // pixels[0].size)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            parts = [
+                self._encode(self._network, part) for part in torch.from_numpy(pixels).split(step)
+            ]
+        return torch.cat(parts).cpu().numpy()
+
+    def _encode(self, network: Network, pixels: torch.Tensor) -> torch.Tensor:
+        with torch.inference_mode(), torch.autocast(self._device.type, torch.bfloat16, self._mixed):
+            return network.encode(as_floats(pixels.to(self._device))).float()
+
+    @cached_property
+    def _in_tiles(self) -> Network:
+        network: Any = deepcopy(self._network)
+        network.encoder.backbone = tiles.TiledResNet(network.encoder.backbone)
+        return network
+
+    def _image_by_image(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
+        """A tile's steps are too small to share out, so each core takes an image."""
+        cores, encode = torch.get_num_threads(), partial(self._encode, self._in_tiles)
+        with (
+            threads(1),
+            ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool,
+        ):
+            return torch.cat(list(pool.map(encode, torch.from_numpy(pixels).split(1)))).numpy()
 
 
 def check_precision(precision: str) -> None:
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
-
-
-def bfloat16_agrees(network: Network, pixels: NDArray[np.float16]) -> bool:
-    device = network.last_layer.weight.device
-    with torch.inference_mode():
-        exact, fast = (
-            network.last_layer(torch.from_numpy(encode(network, pixels, each)).to(device)).softmax(
-                1
-            )
-            for each in ("float32", "bfloat16")
-        )
-    return bool((exact - fast).abs().max() <= AGREEMENT)

@@ -1,9 +1,9 @@
-"""Image encoders: our ResNet, or any of timm's."""
+"""Image encoders: our two ResNets, or any of timm's."""
 
 from difflib import get_close_matches
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeInt
@@ -13,16 +13,21 @@ from mammokit.core.errors import MammokitError
 from mammokit.core.settings import Settings
 from mammokit.imaging.frame import Size
 from mammokit.models.preact_resnet import preact_resnet34
+from mammokit.models.resnet18 import ResNet18
 
-PREACT_RESNET = "preact-resnet34"
+PREACT_RESNET, RESNET18 = "preact-resnet34", "mirai-resnet18"
+# What decides the shapes of an encoder's weights.
+TRUNK = ("backbone", "width", "groups", "stages")
+_MIRAIS_NORMALISATION = [7047.99 / 65535, 12005.5 / 65535]
 
 
 class BackboneSettings(Settings):
-    backbone: str = PREACT_RESNET  # or a timm name
-    width: int = Field(64, ge=4, le=256)  # of our ResNet's first stage
-    groups: int = Field(32, ge=1)  # of its normalisation
+    backbone: str = PREACT_RESNET  # or RESNET18, or a timm name
+    width: int = Field(64, ge=4, le=256)  # of our ResNets' first stage
+    groups: int = Field(32, ge=1)  # of the first one's normalisation
     stages: tuple[NonNegativeInt, ...] = ()  # a timm backbone's maps to use; later ones are dropped
-    pretrained: bool | Path = True  # a timm backbone's weights: Hugging Face's, none, or a folder's
+    image_pooling: Literal["mean", "max"] = "mean"  # `mean` leaves a timm backbone its own way
+    pretrained: bool | Path = True  # ImageNet's weights: Hugging Face's, none, or a folder's
     frozen: bool = False
 
 
@@ -33,19 +38,23 @@ class Encoder(nn.Module):
 
     def __init__(self, settings: BackboneSettings, size: Size, *, for_training: bool) -> None:
         super().__init__()
-        self.stages = list(settings.stages)
+        self.stages, self.pooling = list(settings.stages), settings.image_pooling
+        self.features = 8 * settings.width
         self.backbone: Any
+        if settings.backbone in (PREACT_RESNET, RESNET18) and settings.stages:
+            raise MammokitError("stages is for timm's backbones, as in --set backbone=resnet18.")
         if settings.backbone == PREACT_RESNET:
-            if settings.frozen or settings.stages or isinstance(settings.pretrained, Path):
+            if isinstance(settings.pretrained, Path) or (settings.frozen and settings.pretrained):
                 raise MammokitError(
-                    f"frozen, stages and pretrained are not for {PREACT_RESNET}, which starts from "
+                    f"frozen and pretrained are not for {PREACT_RESNET}, which starts from "
                     "random weights. Name a timm backbone, as in --set backbone=resnet18."
                 )
-            self.backbone, normalisation = (
-                preact_resnet34(settings.width, settings.groups),
-                [0.5, 0.25],
-            )
-            self.features = 8 * settings.width
+            self.backbone = preact_resnet34(settings.width, settings.groups)
+            normalisation = [0.5, 0.25]
+        elif settings.backbone == RESNET18:
+            self.backbone, normalisation = ResNet18(settings.width), _MIRAIS_NORMALISATION
+            if for_training and settings.pretrained:
+                self.backbone.load_state_dict(_imagenet_resnet18(settings, size))
         else:
             self.backbone = _from_timm(settings, size, for_training and settings.pretrained)
             normalisation = [fmean(self.backbone.pretrained_cfg[key]) for key in ("mean", "std")]
@@ -69,11 +78,27 @@ class Encoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         x = (pixels[:, None] - self.normalisation[0]) / self.normalisation[1]
         if not self.stages:
-            return self.backbone(x)
+            return self._pooled(self.backbone(x))
         maps = self.backbone.forward_intermediates(
             x, indices=self.stages, stop_early=True, intermediates_only=True
         )
-        return torch.cat([each.mean(dim=(2, 3)) for each in maps], dim=1)
+        return torch.cat([self._pooled(each) for each in maps], dim=1)
+
+    def _pooled(self, x: Tensor) -> Tensor:
+        if x.ndim == 2:  # timm's backbones pool for themselves.
+            return x
+        return x.amax(dim=(2, 3)) if self.pooling == "max" else x.mean(dim=(2, 3))
+
+    def extra_repr(self) -> str:
+        """With the layers and their weights, this keys the feature store."""
+        return f"stages={self.stages}, pooling={self.pooling}"
+
+
+def _imagenet_resnet18(settings: BackboneSettings, size: Size) -> dict[str, Tensor]:
+    if settings.width != 64:
+        raise MammokitError("ImageNet's weights have a width of 64. Add --set pretrained=false.")
+    timms = settings.model_copy(update={"backbone": "resnet18"})
+    return _from_timm(timms, size, settings.pretrained).state_dict()
 
 
 def _from_timm(settings: BackboneSettings, size: Size, pretrained: bool | Path) -> Any:
@@ -82,10 +107,12 @@ def _from_timm(settings: BackboneSettings, size: Size, pretrained: bool | Path) 
     name = settings.backbone
     # Only timm's own names: a prefix such as `hf-hub:` would let a model folder fetch anything.
     if ":" in name or not timm.is_model(name):
-        close = get_close_matches(name, [PREACT_RESNET, *timm.list_models()], n=3)
+        close = get_close_matches(name, [PREACT_RESNET, RESNET18, *timm.list_models()], n=3)
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        raise MammokitError(f"backbone: {name!r} is neither {PREACT_RESNET} nor a timm name.{hint}")
+        raise MammokitError(f"backbone: {name!r} is neither ours nor a timm name.{hint}")
     options: dict[str, Any] = {"pretrained": bool(pretrained), "in_chans": 1, "num_classes": 0}
+    if settings.image_pooling == "max":
+        options["global_pool"] = "max"
     if isinstance(pretrained, Path):
         file = pretrained / "model.safetensors" if pretrained.is_dir() else pretrained
         if not (file.is_file() and file.suffix == ".safetensors"):

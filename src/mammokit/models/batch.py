@@ -27,6 +27,11 @@ class Batch:
         return self.index != ABSENT
 
 
+def as_floats(stored: Tensor) -> Tensor:
+    """Pixels or features as the store keeps them, as a network takes them."""
+    return stored.float() / 65535 if stored.dtype == torch.uint16 else stored.float()
+
+
 def make_batch(
     samples: Samples, rows: NDArray[np.intp], fetch: Fetch, device: torch.device
 ) -> Batch:
@@ -34,7 +39,7 @@ def make_batch(
     arrays = np.stack([fetch(image) for image in used]), index
     images, places = (torch.from_numpy(array).to(device) for array in arrays)
     return Batch(
-        images.float(),
+        as_floats(images),
         places,
         torch.from_numpy(samples.years_before[rows]).to(device),
         torch.from_numpy(samples.covariates[rows]).to(device),

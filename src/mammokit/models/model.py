@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import safetensors.torch
 import torch
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from mammokit import __version__
 from mammokit.cohort.samples import Inputs
@@ -18,11 +18,12 @@ from mammokit.core.output import read_description, write_json
 from mammokit.core.settings import Settings
 from mammokit.imaging.preprocessing import Preprocessing
 from mammokit.models.network import Network, NetworkSettings
-from mammokit.models.task import Task
+from mammokit.models.task import Calibration, Task
 
 FORMAT_VERSION = 1
 BUILT_IN = Path(__file__).parent / "built_in"
 WEIGHTS = "weights.safetensors"
+MOST_MEMBERS = 32
 
 
 def _by_name(package: str, what: str) -> BeforeValidator:
@@ -46,7 +47,7 @@ class Blueprint(Settings):
     preprocessing: Preprocessing
 
     def build(self, *, for_training: bool) -> Network:
-        size, outputs = self.preprocessing.size, self.task.OUTPUTS
+        size, outputs = self.preprocessing.size, self.task.outputs
         return self.architecture.build(size, outputs, for_training=for_training)
 
 
@@ -69,19 +70,32 @@ class Description(Blueprint):
     format_version: int = FORMAT_VERSION
     mammokit: str = __version__
     needs_adaptation: bool = False  # Until then it gives a score only.
-    calibration: tuple[dict[str, Any], ...] = ()  # Each is already in the last layer's weights.
+    members: int = Field(1, ge=1, le=MOST_MEMBERS)
+    calibration: Calibration = ()
     validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
     recipe: dict[str, Any]
     trained_on: Provenance
 
+    @property
+    def trusted_calibration(self) -> Calibration | None:
+        return None if self.needs_adaptation else self.calibration
+
 
 @dataclass(frozen=True)
 class Model:
+    """One network, or an ensemble whose answers are averaged."""
+
     description: Description
-    network: Network
+    members: tuple[Network, ...]
+
+    @property
+    def network(self) -> Network:
+        if len(self.members) > 1:
+            raise MammokitError("This needs a model of one network, and not an ensemble of folds.")
+        return self.members[0]
 
     def described(self, **changes: object) -> "Model":
-        return Model(self.description.model_copy(update=changes), self.network)
+        return Model(self.description.model_copy(update=changes), self.members)
 
     def for_kinds(self, kinds: Sequence[str]) -> "Model":
         """The model taking these kinds of image in place of its own, if any are given."""
@@ -89,14 +103,23 @@ class Model:
             return self
         return self.described(inputs=self.description.inputs.override({"kinds": kinds}))
 
-    def encoder_fingerprint(self) -> str:
-        weights = hash_bytes(safetensors.torch.save(_tensors(self.network.encoder)))
-        return fingerprint(self.description.architecture.model_dump(mode="json"), weights)
-
     def save(self, folder: Path) -> None:
-        tensors = {name: _smallest(tensor) for name, tensor in _tensors(self.network).items()}
-        (folder / WEIGHTS).write_bytes(safetensors.torch.save(tensors))
+        """Later members keep only the tensors in which they differ from the first."""
+        first, *others = map(_tensors, self.members)
+        tensors = first | {
+            f"{number}/{name}": tensor
+            for number, member in enumerate(others, start=1)
+            for name, tensor in member.items()
+            if not torch.equal(tensor, first[name])
+        }
+        smallest = {name: _smallest(tensor) for name, tensor in tensors.items()}
+        (folder / WEIGHTS).write_bytes(safetensors.torch.save(smallest))
         write_json(folder / "model.json", self.description.model_dump(mode="json"))
+
+
+def fingerprint_of(module: torch.nn.Module) -> str:
+    """Of its layers and their weights."""
+    return fingerprint(repr(module), hash_bytes(safetensors.torch.save(_tensors(module))))
 
 
 def _tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -123,11 +146,16 @@ def load_model(source: str | Path | Model) -> Model:
     )
     values = read_description(folder, "model", FORMAT_VERSION, remedy)
     description = Description.parse(values, str(folder / "model.json"))
-    network = description.build(for_training=False)
+    members = tuple(
+        description.build(for_training=False).eval() for _ in range(description.members)
+    )
     try:
-        network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+        tensors = safetensors.torch.load_file(folder / WEIGHTS)
+        first = {name: tensor for name, tensor in tensors.items() if "/" not in name}
+        for number, member in enumerate(members):
+            member.load_state_dict({n: tensors.get(f"{number}/{n}", t) for n, t in first.items()})
     except (OSError, RuntimeError, safetensors.SafetensorError):
         raise MammokitError(
             f"{folder / WEIGHTS} is missing, damaged or another model's. Copy the folder again."
         ) from None
-    return Model(description, network.eval())
+    return Model(description, members)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import torch
 from torch import Tensor, nn
 
 from mammokit.core.settings import Settings
@@ -9,6 +10,10 @@ from mammokit.imaging.frame import Size
 from mammokit.models.batch import Batch
 
 Outputs = dict[str, Tensor]
+
+
+def concatenate(parts: list[Outputs]) -> Outputs:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]} if parts else {}
 
 
 class Network(nn.Module, ABC):

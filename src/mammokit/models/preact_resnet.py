@@ -11,7 +11,7 @@ def _activation(channels: int, groups: int) -> nn.Sequential:
     return nn.Sequential(nn.GroupNorm(gcd(groups, channels), channels), nn.ReLU(inplace=True))
 
 
-def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
     return layer
@@ -22,11 +22,11 @@ class Block(nn.Module):
         super().__init__()
         self.activation = _activation(inputs, groups)
         self.residual = nn.Sequential(
-            _convolution(inputs, outputs, 3, stride),
+            convolution(inputs, outputs, 3, stride),
             _activation(outputs, groups),
-            _convolution(outputs, outputs, 3),
+            convolution(outputs, outputs, 3),
         )
-        self.projection = _convolution(inputs, outputs, 1, stride) if stride > 1 else None
+        self.projection = convolution(inputs, outputs, 1, stride) if stride > 1 else None
 
     def forward(self, x: Tensor) -> Tensor:
         activated = self.activation(x)
@@ -34,14 +34,12 @@ class Block(nn.Module):
 
 
 def preact_resnet34(width: int, groups: int) -> nn.Sequential:
-    """From [image, 1, row, column] to a vector of 8 × `width` values."""
-    layers: list[nn.Module] = [_convolution(1, width, 7, stride=2), nn.MaxPool2d(3, 2, 1)]
+    """From [image, 1, row, column] to a map of 8 × `width` channels."""
+    layers: list[nn.Module] = [convolution(1, width, 7, stride=2), nn.MaxPool2d(3, 2, 1)]
     channels = width
     for stage, blocks in enumerate(BLOCKS_PER_STAGE):
         for block in range(blocks):
             stride = 2 if stage and not block else 1
             layers.append(Block(channels, width << stage, stride, groups))
             channels = width << stage
-    return nn.Sequential(
-        *layers, _activation(channels, groups), nn.AdaptiveAvgPool2d(1), nn.Flatten()
-    )
+    return nn.Sequential(*layers, _activation(channels, groups))

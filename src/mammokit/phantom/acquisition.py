@@ -29,7 +29,7 @@ def acquire(exposure: Exposure, size: Size) -> Image:
         return np.asarray(moved, np.float32)
 
     share = dense_share(exposure.denseness) * exposure.random(4, *visit).normal(1, 0.03)
-    glandular, strands = breast.glandular(np.clip(share, 0.005, 0.95)), 0.06 * breast.strands
+    glandular, strands = breast.glandular(float(np.clip(share, 0.005, 0.95))), 0.06 * breast.strands
     if exposure.kind == "synthetic":  # Sharper in detail, flatter in the large: it looks fattier.
         broad = cv2.GaussianBlur(glandular, (0, 0), size[0] / 50)
         glandular, strands = 1.15 * glandular - 0.4 * broad, 1.6 * strands

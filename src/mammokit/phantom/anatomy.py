@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -49,7 +50,7 @@ def _anatomy(breast: Exposure, size: Size) -> Anatomy:
     centre = 0.55 if oblique else 0.5
     y, x = np.meshgrid(*((np.arange(n, dtype="f") + 0.5) / n for n in size), indexing="ij")
 
-    def stretch(across: Pixels | float) -> Pixels:  # An MLO's upper edge runs on into the axilla.
+    def stretch(across: Any) -> Any:  # An MLO's upper edge runs on into the axilla.
         return 1 + 1.4 * np.exp(-np.square(across / 0.42), dtype=np.float32)
 
     across, down = x / depth, (y - centre) / half_height
@@ -86,7 +87,7 @@ def _anatomy(breast: Exposure, size: Size) -> Anatomy:
         calcifications=np.clip(1.5 - to_calcification / 0.006, 0, 1),
         patch=np.clip(1.6 * (1.15 - to_patch), 0, 1),
         to_lesion=np.hypot(rows, columns) / (1 + 0.12 * spicules),
-        tendency=tendency,
+        tendency=np.asarray(tendency, np.float32),
         room=(1 - muscle) * np.clip((0.96 - radius) / 0.08, 0, 1),
         ranked=np.sort(tendency[(radius < 0.93) & (muscle == 0)]),
     )

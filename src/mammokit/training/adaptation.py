@@ -1,12 +1,14 @@
-"""Fitting a trained model to a new site's images and readers."""
+"""Fitting a trained model to a new site's images, readers and incidence."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.progress import log
-from mammokit.inference.images import FeatureSource
+from mammokit.inference.images import PixelSource, for_each_member
 from mammokit.models.model import Model
+from mammokit.models.task import Answered
 from mammokit.training.examples import Examples, load_examples
 
 FEWEST_WOMEN = 5
@@ -20,37 +22,47 @@ def adapt_model(
     seed: int,
     workers: int | None,
 ) -> Model:
-    task = model.description.task
+    description, task = model.description, model.description.task
     if method not in task.METHODS:
         raise unknown("method", method, task.METHODS)
     if seed < 0 or (max_images is not None and max_images < 1):
         raise MammokitError("--max-images must be at least 1, and --seed at least 0.")
-    source, train = FeatureSource(model, workers), cohort.of_split("train")
-    examples = load_examples(model.description, train, source, "train", max_images, seed)
+    train = cohort.of_split("train")
+    most = max_images and max(1, max_images // description.inputs.most_images)
+
+    def load(source: PixelSource) -> Examples:
+        return load_examples(description, train, source, "train", most, seed)
+
+    of_members = for_each_member(model, load, workers)
+    examples = of_members[0]
     if examples.women < FEWEST_WOMEN or len(set(task.strata(examples.targets))) < 2:
         raise MammokitError(
             f"Adaptation needs at least {FEWEST_WOMEN} labelled women, of more than one class. "
             f"It got {examples.women} from the train split of {cohort.name}."
         )
-    if seen := len(set(examples.hashes()) & set(model.description.trained_on.image_hashes)):
+    if why_not := task.why_uncalibrated(cohort, examples.targets):
+        raise MammokitError(f"The model cannot be adapted: {why_not}.")
+    if seen := len(set(examples.hashes()) & set(description.trained_on.image_hashes)):
         log.warning(
             "The model has already learned from %d of these %d images, so its probabilities may "
             "come out too confident. Images that are new to it serve better.",
             *(seen, len(examples.samples.images)),
         )
-    adapted = calibrate(model, examples, method, seed)
+    adapted = calibrate(model, of_members, method, seed)
     if adapted.description.calibration[-1]["method"] == "none":
         log.info("No adaptation clearly beat the model as it is, so its weights are unchanged.")
-    return adapted.described(needs_adaptation=False, validation={})  # Those were other readers.
+    return adapted.described(needs_adaptation=False, validation={})  # Those were another site's.
 
 
-def calibrate(model: Model, examples: Examples, method: str, seed: int) -> Model:
-    """A copy of the model with its last layer fitted to examples that hold its features."""
+def calibrate(model: Model, of_members: Sequence[Examples], method: str, seed: int) -> Model:
+    """A copy of the model, fitted to each member's examples, which hold that member's features."""
     description, model = model.description, deepcopy(model)
-    answered, trusted = examples.answered_by(model.network), not description.needs_adaptation
-    record = description.task.calibrate(model.network, answered, method, seed, trusted)
-    record |= {"images": len(examples.samples.images), "women": examples.women}
-    return model.described(
-        calibration=(*description.calibration, record),
-        trained_on=description.trained_on | examples.provenance(),
-    )
+    answers = list(map(Examples.answered_by, of_members, model.members))
+    members = list(zip(model.members, answers, strict=True))
+    record = description.task.calibrate(members, method, seed, description.trusted_calibration)
+    trained_on, images = description.trained_on, set()
+    for examples in of_members:
+        trained_on |= examples.provenance()
+        images.update(examples.samples.images["image_id"])
+    record |= {"images": len(images), "women": Answered.join(answers).women}
+    return model.described(calibration=(*description.calibration, record), trained_on=trained_on)

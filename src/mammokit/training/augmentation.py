@@ -11,6 +11,7 @@ from mammokit.core.settings import Settings
 class Augmentation(Settings):
     horizontal_flip: bool = False
     vertical_flip: bool = False
+    rotation: float = Field(0.0, ge=0, le=180)  # the most degrees, either way
     positioning: bool = False  # small turns, zooms and shifts
     exposure: bool = False  # brightness, contrast, gamma and noise
     vendor_processing: float = Field(0.0, ge=0, le=1)  # the share of images that get it
@@ -24,6 +25,8 @@ class Augmentation(Settings):
         for wanted, axis in ((self.horizontal_flip, 3), (self.vertical_flip, 2)):
             if wanted:
                 x = torch.where(_uniform(x, 0, 1) < 0.5, x.flip(axis), x)
+        if self.rotation:
+            x = _rotate(x, _uniform(x, -self.rotation, self.rotation).deg2rad())
         if self.positioning:
             x = _reposition(x)
         if self.exposure or self.vendor_processing:
@@ -45,13 +48,25 @@ def _uniform(x: Tensor, low: float, high: float) -> Tensor:
     return x.new_empty(len(x), 1, 1, 1).uniform_(low, high)
 
 
+def _rotate(x: Tensor, angle: Tensor) -> Tensor:
+    aspect, still = x.shape[2] / x.shape[3], torch.zeros_like(angle)
+    rows = angle.cos(), -angle.sin() * aspect, still, angle.sin() / aspect, angle.cos(), still
+    return _warp(x, rows)
+
+
 def _reposition(x: Tensor) -> Tensor:
     angle, across, down = _uniform(x, -0.2, 0.2), _uniform(x, 0.85, 1.2), _uniform(x, 0.85, 1.15)
+    left, right = (half.sum(dim=(2, 3), keepdim=True) for half in x.chunk(2, dim=3))
+    inward = torch.where(left >= right, 1, -1)
     rows = (
-        # The zoom is about the left edge, where the chest wall stays.
-        *(across * angle.cos(), -angle.sin(), across - 1 + _uniform(x, -0.05, 0.12)),
+        # The zoom is about the chest wall, which stays at its edge.
+        *(across * angle.cos(), -angle.sin(), inward * (across - 1 + _uniform(x, -0.05, 0.12))),
         *(angle.sin(), down * angle.cos(), _uniform(x, -0.08, 0.08)),
     )
+    return _warp(x, rows)
+
+
+def _warp(x: Tensor, rows: tuple[Tensor, ...]) -> Tensor:
     matrix = torch.cat(rows, dim=1).view(-1, 2, 3)
     grid = functional.affine_grid(matrix, list(x.shape), align_corners=False)
     return functional.grid_sample(x, grid, align_corners=False)

@@ -34,7 +34,7 @@ class Examples:
 
     def answered_by(self, network: Network) -> Answered:
         """For examples that hold the features of this network's encoder."""
-        return Answered(run_head(network, self.loaded), self.targets, self.samples)
+        return Answered(run_head(network, self.loaded), self.targets, self.samples.table)
 
     def hashes(self) -> list[str]:
         return [self.loaded.hashes[image] for image in self.samples.images["image_id"]]
@@ -57,22 +57,21 @@ def load_examples(
     seed: int = 0,
 ) -> Examples:
     """`split` only names the cohort's part in messages."""
-    labelled = blueprint.task.labelled(cohort)
+    task = blueprint.task
 
     def choose(samples: Samples) -> Samples:
-        rows = np.flatnonzero(samples.table["exam_id"].isin(labelled))
+        rows = np.flatnonzero(task.labelled(cohort, samples.table))
         return samples.take(rows[draw(samples.table.iloc[rows], most, seed)])
 
     loaded = source.load(cohort, blueprint.inputs, choose)
     refuse_real_images(loaded, cohort)
     if not len(loaded.samples):
-        why = (
-            tally(loaded.samples.reasons) if len(labelled) else f"none has a {blueprint.task.name}"
-        )
+        any_label = task.labelled(cohort, cohort.exams[["exam_id"]]).any()
+        why = tally(loaded.samples.reasons) if any_label else f"none has a {task.LABEL}"
         raise MammokitError(f"No exam in the {split} split of {cohort.name} can be used: {why}.")
     if loaded.unusable:
         log.info(
             "Left out of %s, %s: %s.",
             *(split, count(len(loaded.unusable), "image"), tally(loaded.unusable.values())),
         )
-    return Examples(loaded, blueprint.task.targets(cohort, loaded.samples))
+    return Examples(loaded, task.targets(cohort, loaded.samples))

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.settings import Settings, merge, read_yaml
-from mammokit.models.model import Blueprint
+from mammokit.models.model import MOST_MEMBERS, Blueprint
 from mammokit.training.augmentation import Augmentation
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -23,8 +23,16 @@ class Training(Settings):
     optimiser: Literal["adam", "adamw"] = "adamw"
     learning_rate: PositiveFloat
     weight_decay: float = Field(0.0, ge=0)
+    gradient_limit: PositiveFloat | None = None  # on the norm of a whole step's gradient
     schedule: Literal["constant", "one-cycle"] = "constant"
-    keep: Literal["best", "last"] = "best"  # by validation loss
+    keep: Literal["best", "last"] = "best"
+    monitor: str = "loss"  # on validation, or one of the task's figures: what makes an epoch best
+    patience: PositiveInt | None = None  # stop after this many epochs without a gain
+    min_gain: float = Field(0.0, ge=0)
+    balance_validation: bool = False  # take the validation loss in `class_shares` too
+    folds: int | None = Field(None, ge=2, le=MOST_MEMBERS)  # an ensemble, one member for each
+    mixed_precision: bool = True  # where the hardware has bfloat16
+    augment_frozen: bool = False  # The price is to encode every image again in every epoch.
     validation_share: float = Field(0.1, gt=0, lt=1)  # of `train`, if there is no such split
     validation_samples: PositiveInt | None = None  # at most, after each epoch
     recalibrate: bool = True
@@ -36,6 +44,16 @@ class Recipe(Blueprint):
     augmentation: Augmentation = Augmentation()
     training: Training
     needs_adaptation: bool = False
+    encoder_from: str | None = None  # a model whose encoder to start from
+    start_from: str | None = None  # a model whose whole network to start from
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.training.monitor not in ("loss", *self.task.FIGURES):
+            raise ValueError(f"monitor: choose from loss, {', '.join(self.task.FIGURES)}")
+        if self.encoder_from and self.start_from:
+            raise ValueError("give encoder_from or start_from, not both")
+        return self
 
 
 def recipe_names() -> list[str]:
@@ -43,7 +61,7 @@ def recipe_names() -> list[str]:
 
 
 def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A built-in name or a YAML file, then its `preset`, then the other overrides."""
+    """A built-in name or a YAML file, then each `preset`, then the other overrides."""
     overrides = dict(overrides or {})
     values = _read(source)
     if "extends" in values:
@@ -52,8 +70,8 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
             raise unknown(f"recipe for {source} to extend:", parent, recipe_names())
         values = merge(_read(parent), values)
     presets = values.pop("presets", {})
-    preset = overrides.pop("preset", values.pop("preset", None))
-    if preset is not None:
+    chosen = overrides.pop("preset", values.pop("preset", None)) or []
+    for preset in chosen if isinstance(chosen, list) else [chosen]:
         if not isinstance(presets, dict) or not isinstance(presets.get(str(preset)), dict):
             raise unknown("preset", preset, map(str, presets))
         values = merge(values, presets[preset])

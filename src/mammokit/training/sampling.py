@@ -1,6 +1,7 @@
 """Which samples an epoch, or an adaptation, sees."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,24 @@ from mammokit.stats.arrays import Floats, Integers
 def draw_epoch(
     strata: Integers, size: int, shares: Sequence[float] | None, random: np.random.Generator
 ) -> Integers:
-    """Without `shares` no sample comes twice. With them, each class comes that often."""
+    """Without `shares` no sample comes twice.
+
+    With them, every batch holds each class in its share, and a sample comes again only after the
+    rest of its class.
+    """
     if shares is None:
         return random.permutation(len(strata))[:size]
     if strata.max() >= len(shares):
         raise MammokitError(f"class_shares needs a share for each of {strata.max() + 1} classes.")
-    chance = np.asarray(shares)[strata] / np.bincount(strata)[strata]
-    return random.choice(len(strata), size, p=chance / chance.sum())
+    present = np.unique(strata)
+    rates = np.asarray(shares)[present] / np.asarray(shares)[present].sum()
+    rows, turns = [], []
+    for stratum, rate in zip(present, rates, strict=True):
+        members, needed = np.flatnonzero(strata == stratum), ceil(size * rate)
+        passes = np.tile(members, (ceil(needed / len(members)), 1))
+        rows.append(random.permuted(passes, axis=1).ravel()[:needed])
+        turns.append((np.arange(needed) + 0.5) / rate)
+    return np.concatenate(rows)[np.argsort(np.concatenate(turns), kind="stable")[:size]]
 
 
 def draw(samples: pd.DataFrame, most: int | None, seed: int) -> Integers:

@@ -1,92 +1,126 @@
 """From a recipe and a cohort to a model."""
 
 from copy import deepcopy
+from typing import NamedTuple
 
 import torch
 
 from mammokit import __version__
 from mammokit.cohort.cohort import Cohort
-from mammokit.cohort.splits import hold_out
+from mammokit.cohort.splits import find_folds, hold_out
 from mammokit.core.cache import cache_folder
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import fingerprint, hash_bytes
+from mammokit.core.progress import log
 from mammokit.inference import runtime
 from mammokit.inference.images import FeatureSource, PixelSource
-from mammokit.models.model import Blueprint, Description, Model, Provenance
+from mammokit.models.model import Model, fingerprint_of
+from mammokit.models.network import Network
+from mammokit.models.task import Answered
 from mammokit.training.adaptation import calibrate
 from mammokit.training.examples import Examples, load_examples
+from mammokit.training.logs import TrainingLog
 from mammokit.training.recipe import Recipe
 from mammokit.training.sampling import oversampling
+from mammokit.training.starting import untrained
 from mammokit.training.trainer import Trainer
 
 
-def training_parts(recipe: Recipe, cohort: Cohort) -> tuple[Cohort, Cohort]:
-    """The women to train on and to validate on. Without a validation split, one is drawn."""
-    train = cohort.of_split("train")
+class _Member(NamedTuple):
+    network: Network
+    train: Examples
+    validation: Examples  # all of them, as this network's features
+
+
+def training_parts(recipe: Recipe, cohort: Cohort) -> list[tuple[Cohort, Cohort]]:
+    """For each member, the women to train on and to validate on."""
+    settings, train = recipe.training, cohort.of_split("train")
+    if settings.folds:
+        fold = find_folds(cohort, settings.folds, settings.seed)
+        return [
+            (cohort.of_women(fold.index[fold != held]), cohort.of_women(fold.index[fold == held]))
+            for held in range(settings.folds)
+        ]
     if (cohort.table("splits")["split"] == "validation").any():
-        return train, cohort.of_split("validation")
-    labelled = train.exams["exam_id"].isin(recipe.task.labelled(train))
+        return [(train, cohort.of_split("validation"))]
+    labelled = recipe.task.labelled(train, train.exams[["exam_id"]])
     if labelled.any():
         train = train.of_women(train.exams.loc[labelled, "patient_id"])
-    return hold_out(train, recipe.training.validation_share, recipe.training.seed)
+    return [hold_out(train, settings.validation_share, settings.seed)]
 
 
-def train_model(recipe: Recipe, cohort: Cohort, workers: int | None) -> Model:
-    return train_stages(recipe, cohort, workers)[-1]
+def train_model(
+    recipe: Recipe, cohort: Cohort, workers: int | None, history: TrainingLog | None = None
+) -> Model:
+    return train_stages(recipe, cohort, workers, history)[-1]
 
 
-def train_stages(recipe: Recipe, cohort: Cohort, workers: int | None) -> list[Model]:
-    """The model as training left it and then, if the recipe says so, recalibrated."""
-    settings = recipe.training
-    train_part, validation_part = training_parts(recipe, cohort)
-
-    def load_validation(source: PixelSource) -> Examples:
-        most = settings.validation_samples
-        return load_examples(recipe, validation_part, source, "validation", most, settings.seed)
-
+def train_stages(
+    recipe: Recipe, cohort: Cohort, workers: int | None, history: TrainingLog | None = None
+) -> list[Model]:
+    """The model as training left it and then, if it can be, recalibrated."""
+    settings, task, members = recipe.training, recipe.task, []
+    parts, history = training_parts(recipe, cohort), history or TrainingLog()
     with torch.random.fork_rng(), runtime.threads(workers):
         torch.manual_seed(settings.seed)
-        model = _untrained(recipe)
-        encoded = model.network.frozen and recipe.augmentation.is_off
-        source = (
-            FeatureSource(model, workers) if encoded else PixelSource(recipe.preprocessing, workers)
-        )
-        train = load_examples(recipe, train_part, source, "train")
-        if len(set(recipe.task.strata(train.targets))) < 2:
-            raise MammokitError(f"Every training exam of {cohort.name} has the same label.")
-        validation = load_validation(source)
-        # The examples stand for `inputs`: recipes that choose the same images share a checkpoint.
-        method = recipe.model_dump(mode="json", exclude={"inputs"})
-        key = fingerprint(
-            __version__, method, model.encoder_fingerprint(), *map(_key, (train, validation))
-        )
-        trainer = Trainer(recipe, model.network, train, validation, encoded)
-        trainer.fit(cache_folder("checkpoints") / f"{key}.pt")
+        start = untrained(recipe, cohort)
+        for fold, part in enumerate(parts):
+            if settings.folds:
+                log.info("Fold %d of %d.", fold + 1, settings.folds)
+            history.fold = fold if settings.folds else None
+            members.append(_train_member(recipe, deepcopy(start), *part, workers, history))
 
-    if settings.half_precision_weights:
-        for weight in model.network.encoder.parameters():
-            weight.data = weight.data.half().float()
-    validation = load_validation(FeatureSource(model, workers))
-    model = model.described(trained_on=train.provenance() | validation.provenance())
-    if not settings.recalibrate:
-        return [_validated(model, validation)]
+    trained_on = start.description.trained_on
+    for member in members:
+        trained_on |= member.train.provenance() | member.validation.provenance()
+    model = Model(start.description, tuple(member.network for member in members))
+    model = model.described(members=len(members), trained_on=trained_on)
+    validation = [member.validation for member in members]
+    why_not = task.why_uncalibrated(cohort, torch.cat([each.targets for each in validation]))
+    if why_not:
+        log.warning("The model will give a score and no risks: %s.", why_not)
+    if why_not or not settings.recalibrate:
+        uncalibrated = recipe.needs_adaptation or task.MUST_CALIBRATE
+        return [_validated(model, validation).described(needs_adaptation=uncalibrated)]
     corrected = deepcopy(model)
     if settings.class_shares:
-        excess = oversampling(recipe.task.strata(train.targets), settings.class_shares)
-        recipe.task.undo_sampling(corrected.network, excess)
+        for network, member in zip(corrected.members, members, strict=True):
+            excess = oversampling(task.strata(member.train.targets), settings.class_shares)
+            task.undo_sampling(network, excess)
     # The figures are taken first: after a fit to the same women they would flatter.
     corrected = _validated(corrected, validation)
-    return [model, calibrate(corrected, validation, recipe.task.METHODS[0], settings.seed)]
+    return [model, calibrate(corrected, validation, task.METHODS[0], settings.seed)]
 
 
-def _untrained(recipe: Recipe) -> Model:
-    description = Description(
-        **{name: getattr(recipe, name) for name in Blueprint.model_fields},
-        needs_adaptation=recipe.needs_adaptation,
-        recipe=recipe.model_dump(mode="json"),
-        trained_on=Provenance(),
+def _train_member(
+    recipe: Recipe,
+    model: Model,
+    train_part: Cohort,
+    validation_part: Cohort,
+    workers: int | None,
+    history: TrainingLog,
+) -> _Member:
+    settings, network = recipe.training, model.network
+    encoded = network.frozen and (recipe.augmentation.is_off or not settings.augment_frozen)
+    source = (
+        FeatureSource(model, workers) if encoded else PixelSource(recipe.preprocessing, workers)
     )
-    return Model(description, recipe.build(for_training=True))
+    train = load_examples(recipe, train_part, source, "train")
+    if len(set(recipe.task.strata(train.targets))) < 2:
+        raise MammokitError(f"Every training exam of {train_part.name} has the same label.")
+    most = settings.validation_samples
+    watched = load_examples(recipe, validation_part, source, "validation", most, settings.seed)
+    # The examples stand for `inputs`: recipes that choose the same images share a checkpoint.
+    method = recipe.model_dump(mode="json", exclude={"inputs"})
+    key = fingerprint(__version__, method, fingerprint_of(network), _key(train), _key(watched))
+    trainer = Trainer(recipe, network, train, watched, encoded)
+    trainer.fit(cache_folder("checkpoints") / f"{key}.pt", history.add)
+
+    if settings.half_precision_weights:
+        for weight in network.encoder.parameters():
+            weight.data = weight.data.half().float()
+    features = FeatureSource(model, workers)
+    return _Member(network, train, load_examples(recipe, validation_part, features, "validation"))
 
 
 def _key(examples: Examples) -> list[object]:
@@ -95,6 +129,7 @@ def _key(examples: Examples) -> list[object]:
     return [examples.hashes(), *(hash_bytes(array.tobytes()) for array in arrays)]
 
 
-def _validated(model: Model, validation: Examples) -> Model:
-    figures = model.description.task.figures(validation.answered_by(model.network))
-    return model.described(validation={"women": validation.women, **figures})
+def _validated(model: Model, validation: list[Examples]) -> Model:
+    answered = Answered.join(list(map(Examples.answered_by, validation, model.members)))
+    figures = model.description.task.figures(answered)
+    return model.described(validation={"women": answered.women, **figures})

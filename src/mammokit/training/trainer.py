@@ -1,9 +1,11 @@
 """The one training loop. It knows no task and no network in particular."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from math import ceil, inf, isfinite
 from pathlib import Path
 from pickle import UnpicklingError
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,11 @@ import torch
 from mammokit.core.errors import MammokitError
 from mammokit.core.output import atomic
 from mammokit.core.progress import log, progress
+from mammokit.core.wording import count
 from mammokit.inference import runtime
-from mammokit.inference.outputs import concatenate
 from mammokit.models.batch import Fetch, make_batch
-from mammokit.models.network import Network, Outputs
+from mammokit.models.network import Network, Outputs, concatenate
+from mammokit.models.task import Answered
 from mammokit.stats.arrays import Integers
 from mammokit.training.examples import Examples
 from mammokit.training.recipe import Recipe
@@ -31,75 +34,107 @@ class Trainer:
         self.recipe, self.settings, self.network = recipe, recipe.training, network
         self.train, self.validation, self.encoded = train, validation, encoded
         self.device = runtime.place(network)
-        self.epoch_size = min(len(train.samples), self.settings.samples_per_epoch or 2**62)
-        self.steps = ceil(self.epoch_size / self.settings.batch_size)
+        size = min(len(train.samples), self.settings.samples_per_epoch or 2**62)
+        # Only whole batches keep the classes' shares.
+        self.steps = max(1, size // self.settings.batch_size)
+        self.epoch_size = min(size, self.steps * self.settings.batch_size)
         self.optimiser = self._optimiser()
         self.schedule = self._schedule()
 
-    def fit(self, checkpoint: Path) -> None:
+    def fit(self, checkpoint: Path, report: Callable[[dict[str, float]], None]) -> None:
         """Leave the kept weights in the network. A rerun goes on from the last whole epoch."""
-        state = _read_checkpoint(checkpoint) or {"epoch": 0, "loss": inf}
+        settings = self.settings
+        state = _read_checkpoint(checkpoint) or {"epochs": [], "best": -inf, "stalled": 0}
         parts: dict[str, Any] = {
             "network": self.network,
             "optimiser": self.optimiser,
             "schedule": self.schedule,
         }
-        if state["epoch"]:
-            log.info("Resuming after epoch %d of %d.", state["epoch"], self.settings.epochs)
+
+        def is_over() -> bool:
+            return len(state["epochs"]) >= settings.epochs or state["stalled"] == settings.patience
+
+        if state["epochs"]:
+            log.info("Resuming after epoch %d of %d.", len(state["epochs"]), settings.epochs)
+        elif not self.recipe.start_from:
+            drawn = self._draw(self.train, self.epoch_size, np.random.default_rng(settings.seed))
+            self.recipe.task.start(self.network, self.train.targets[drawn])
         for name, saved in state.get("parts", {}).items():
             parts[name].load_state_dict(saved)
-        for epoch in range(state["epoch"] + 1, self.settings.epochs + 1):
-            training_loss, loss = self._train_epoch(epoch), self._validate()
-            if not isfinite(training_loss + loss):
-                raise MammokitError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
-            log.info(
-                "Epoch %d of %d: training loss %.3f, validation loss %.3f",
-                *(epoch, self.settings.epochs, training_loss, loss),
-            )
-            if loss < state["loss"] or self.settings.keep == "last":
-                state |= {"loss": loss, "kept": deepcopy(self.network.state_dict())}
-            unfinished = parts.items() if epoch < self.settings.epochs else ()
-            state |= {
-                "epoch": epoch,
-                "parts": {name: part.state_dict() for name, part in unfinished},
-            }
+        for row in state["epochs"]:
+            report(row)
+        while not is_over():
+            row = self._run_epoch(len(state["epochs"]) + 1)
+            # Too few validation women leave a figure undefined, and then in every epoch.
+            merit = row.get(settings.monitor, -row["validation_loss"])
+            state["epochs"].append(row)
+            state["stalled"] += 1
+            if merit > state["best"] + settings.min_gain:
+                state |= {"best": merit, "stalled": 0}
+            if not state["stalled"] or settings.keep == "last":
+                state["kept"] = deepcopy(self.network.state_dict())
+            state["parts"] = {} if is_over() else {n: p.state_dict() for n, p in parts.items()}
             with atomic(checkpoint) as partial:
                 torch.save(state, partial)
+            report(row)
+        if len(state["epochs"]) < settings.epochs:
+            log.info("Stopped early, after %s without a gain.", count(state["stalled"], "epoch"))
         self.network.load_state_dict(state["kept"])
         self.network.eval()
+
+    def _run_epoch(self, epoch: int) -> dict[str, float]:
+        began, rate = monotonic(), float(self.schedule.get_last_lr()[0])
+        training_loss, answered = self._train_epoch(epoch), self._answer_validation()
+        losses = {"training_loss": training_loss, "validation_loss": self._loss_on(answered)}
+        if not isfinite(sum(losses.values())):
+            raise MammokitError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
+        row = losses | self.recipe.task.figures(answered)
+        shown = (name for name in (*losses, self.settings.monitor) if name in row)
+        said = ", ".join(f"{name.replace('_loss', ' loss')} {row[name]:.3f}" for name in shown)
+        log.info("Epoch %d of %d: %s", epoch, self.settings.epochs, said)
+        return {"epoch": epoch, **row, "learning_rate": rate, "seconds": monotonic() - began}
+
+    def _draw(self, examples: Examples, size: int, random: np.random.Generator) -> Integers:
+        strata = self.recipe.task.strata(examples.targets)
+        return draw_epoch(strata, size, self.settings.class_shares, random)
 
     def _train_epoch(self, epoch: int) -> float:
         # Seeded by epoch, so that a resumed run equals an unbroken one.
         random = np.random.default_rng([self.settings.seed, epoch])
         torch.manual_seed(random.integers(2**62))
-        strata = self.recipe.task.strata(self.train.targets)
-        order = draw_epoch(strata, self.epoch_size, self.settings.class_shares, random)
+        order = self._draw(self.train, self.epoch_size, random)
         fetch, total = self.train.loaded.fetcher(), 0.0
         self.network.train()
         with progress(f"Epoch {epoch}", len(order)) as advance:
-            for batch in np.array_split(order, self.steps):
+            for batch in np.split(order, self.steps):
                 self.optimiser.zero_grad()
                 for rows in self._parts(batch):
                     outputs = self._forward(self.train, rows, fetch)
                     loss = self.recipe.task.loss(outputs, self.train.targets[rows].to(self.device))
                     (loss * len(rows) / len(batch)).backward()
                     total += loss.item() * len(rows)
+                if limit := self.settings.gradient_limit:
+                    torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)
                 self.optimiser.step()
                 self.schedule.step()
                 advance(len(batch))
         return total / len(order)
 
     @torch.no_grad()
-    def _validate(self) -> float:
+    def _answer_validation(self) -> Answered:
         self.network.eval()
-        fetch, everything = (
-            self.validation.loaded.fetcher(),
-            np.arange(len(self.validation.samples)),
-        )
-        parts = [self._forward(self.validation, rows, fetch) for rows in self._parts(everything)]
-        return self.recipe.task.loss(
-            concatenate(parts), self.validation.targets.to(self.device)
-        ).item()
+        examples, fetch = self.validation, self.validation.loaded.fetcher()
+        parts = self._parts(np.arange(len(examples.samples)))
+        outputs = concatenate([self._forward(examples, rows, fetch) for rows in parts])
+        outputs = {name: each.cpu() for name, each in outputs.items()}
+        return Answered(outputs, examples.targets, examples.samples.table)
+
+    def _loss_on(self, answered: Answered) -> float:
+        rows = np.arange(len(answered.targets))
+        if self.settings.balance_validation:  # Long enough to hold nearly all of each class.
+            rows = self._draw(self.validation, 4 * len(rows), np.random.default_rng(0))
+        outputs = {name: each[rows] for name, each in answered.outputs.items()}
+        return self.recipe.task.loss(outputs, answered.targets[rows]).item()
 
     def _parts(self, rows: Integers) -> list[Integers]:
         return np.array_split(rows, ceil(len(rows) / self.settings.samples_at_once))
@@ -109,7 +144,8 @@ class Trainer:
         features = batch.images
         if not self.encoded:
             pixels = self.recipe.augmentation.apply(features) if self.network.training else features
-            mixed = self.network.training and runtime.has_bfloat16(self.device)
+            mixed = self.network.training and self.settings.mixed_precision
+            mixed = mixed and runtime.has_bfloat16(self.device)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
                 features = self.network.encode(pixels)
         return self.network.head(features.float(), batch)

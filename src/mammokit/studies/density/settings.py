@@ -33,4 +33,6 @@ def split_settings(overrides: Mapping[str, Any]) -> tuple[StudySettings, Recipe]
     recipe = load_recipe(settings.recipe, theirs)
     if recipe.task.name != "density":
         raise MammokitError(f"--set recipe={settings.recipe}: that is not a density recipe.")
+    if recipe.training.folds:
+        raise MammokitError("The study adapts one network, so its recipe cannot have folds.")
     return settings, recipe

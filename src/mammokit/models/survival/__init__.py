@@ -1,0 +1,1 @@
+"""What every risk model shares: yearly targets, hazard heads, and recalibration."""

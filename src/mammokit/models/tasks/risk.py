@@ -1,0 +1,200 @@
+"""Five-year risk: a hazard for each year, recalibrated on exams that the network never fitted."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from mammokit.audit.risk.readings import RiskReadings
+from mammokit.cohort.cohort import Cohort
+from mammokit.cohort.samples import Samples
+from mammokit.cohort.schema import BREASTS
+from mammokit.core.errors import MammokitError
+from mammokit.core.progress import log
+from mammokit.core.vocabulary import RISK_YEARS
+from mammokit.core.wording import count
+from mammokit.models.network import Network, Outputs
+from mammokit.models.survival import weights
+from mammokit.models.survival.heads import HEADS, as_risk
+from mammokit.models.survival.recalibration import Curve, fit_hazards, years_followed
+from mammokit.models.survival.targets import YEARS, Observed, observe, yearly
+from mammokit.models.task import Answered, Calibration, Task
+from mammokit.stats.bootstrap import Design, Measure
+
+ONE_BREAST = "only one breast could be scored, and the woman's risk needs both"
+_ENOUGH_CANCERS = 30
+_FIGURES = {
+    "auc_1": "auc@1",
+    "auc_5": "auc@5",
+    **{name: f"{name}@5" for name in ("c_harrell", "c_uno", "c_mirai")},
+}
+
+
+class Settings(Task):
+    METHODS: ClassVar[tuple[str, ...]] = ("auto", "hazards")
+    FIGURES: ClassVar[tuple[str, ...]] = tuple(_FIGURES)
+    MUST_CALIBRATE: ClassVar[bool] = True
+    LABEL: ClassVar[str] = "time to cancer"
+    UNADAPTED: ClassVar[str] = (
+        "This model gives a score only, since it has not been calibrated on a screened population. "
+        "For risks, adapt it to your own exams with follow-up"
+    )
+
+    head: Literal["additive", "softplus", "discrete"] = "discrete"
+    # For a case-control cohort, one of: its exams' column of sampling weights, or the cancers per
+    # woman per year of the population that it was drawn from.
+    weight: str | None = None
+    incidence: float | None = Field(None, gt=0, le=0.1)
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.weight and self.incidence:
+            raise ValueError("give weight or incidence, not both")
+        return self
+
+    @property
+    def outputs(self) -> int:
+        return HEADS[self.head].outputs
+
+    def for_sample(self, weight: str | None, incidence: float | None) -> Self:
+        stated = {"weight": weight, "incidence": incidence}
+        return self.parse(self.model_dump() | stated, "adapt")
+
+    def labelled(self, cohort: Cohort, samples: pd.DataFrame) -> NDArray[np.bool_]:
+        time, event = _follow_up(cohort, samples)
+        return (time > 0) | event
+
+    def targets(self, cohort: Cohort, samples: Samples) -> Tensor:
+        exam_ids, weight = samples.table["exam_id"], np.ones(len(samples))
+        if self.weight:
+            weight = weights.stated_weights(cohort, self.weight, exam_ids)
+        elif self.incidence:
+            weight = weights.incidence_weights(cohort, self.incidence, exam_ids)
+        return observe(*_follow_up(cohort, samples.table), weight)
+
+    def strata(self, targets: Tensor) -> NDArray[np.intp]:
+        return Observed.of(targets).is_case.numpy().astype(np.intp)
+
+    def start(self, network: Network, targets: Tensor) -> None:
+        observed = Observed.of(targets)
+        hazard = observed.is_case.sum() / observed.time.clamp(1, YEARS).sum()
+        network.last_layer.bias.data.copy_(HEADS[self.head].bias(hazard))
+
+    def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
+        return HEADS[self.head].loss(outputs["logits"].float(), yearly(Observed.of(targets)))
+
+    def figures(self, answered: Answered) -> dict[str, float]:
+        """Of ranking alone: the level is about to be fitted to these women."""
+        observed = Observed.of(answered.targets.double())
+        risks = dict(zip(RISK_YEARS, self._cumulative(answered.outputs).T.numpy(), strict=True))
+        time, event = observed.time.numpy(), observed.event.numpy() > 0
+        design = Design(np.zeros(len(time), np.intp), observed.weight.numpy(), 1)
+        readings = RiskReadings(time, event, risks, ranking_only=True)
+        measures = readings.measures(np.ones(len(time), bool), design)
+        found = {name: measures[key] for name, key in _FIGURES.items()}
+        values = {name: each.value(1) for name, each in found.items() if isinstance(each, Measure)}
+        return {name: value for name, value in values.items() if np.isfinite(value)}
+
+    def why_uncalibrated(self, cohort: Cohort, targets: Tensor) -> str | None:
+        observed = Observed.of(targets)
+        if not (self.weight or self.incidence) and weights.is_enriched(cohort):
+            return (
+                f"{cohort.name} holds more cancers than a screened population does, and neither "
+                "`incidence` nor `weight` says by how much"
+            )
+        years = years_followed(observed)
+        if not (years and (observed.is_case & (observed.time <= years)).any()):
+            return "calibration needs women with cancer, and others followed for a year or more"
+        return None
+
+    def calibrate(
+        self,
+        members: Sequence[tuple[Network, Answered]],
+        method: str,
+        seed: int,
+        earlier: Calibration | None,
+    ) -> dict[str, Any]:
+        answered = Answered.join([each for _, each in members])
+        observed, samples = Observed.of(answered.targets), answered.samples
+        given = self._cumulative(answered.outputs, _published(earlier))
+        curve = fit_hazards(given, observed, len(samples) // len(samples.drop_duplicates()))
+        cancers, years = (
+            samples["patient_id"][observed.is_case.numpy()].nunique(),
+            len(curve.slopes),
+        )
+        if cancers < _ENOUGH_CANCERS:
+            log.warning(
+                "The level of risk rests on %s with cancer, so it may be off by a factor of %.1f. "
+                "`mammokit adapt` refits it on more.",
+                *(count(cancers, "woman", "women"), np.exp(2 / np.sqrt(cancers))),
+            )
+        if years < YEARS:
+            log.warning("Nobody is followed for %d years, so risks end at %d.", years + 1, years)
+        stated = self.model_dump(include={"weight", "incidence"}, exclude_none=True)
+        return curve.model_dump() | stated | {"parameters": 2 * years, "cancers": cancers}
+
+    def columns(
+        self, outputs: Outputs, samples: pd.DataFrame, calibration: Calibration | None
+    ) -> pd.DataFrame:
+        curves = _published(calibration)
+        if calibration and calibration[-1].get("method") != "published":
+            curves.append(Curve.parse(calibration[-1], "the model's calibration"))
+        logits = outputs.get("logits", torch.empty(0, self.outputs))
+        risks = pd.DataFrame(as_risk(self._cumulative({"logits": logits}, curves)).numpy())
+        names = [f"risk{{}}_{year}" for year in RISK_YEARS] if curves else ["score{}"]
+        risks = risks.reindex(columns=range(YEARS)).iloc[:, -len(names) :]
+
+        def mean(rows: pd.DataFrame) -> pd.DataFrame:  # over a breast's images, and members
+            return risks.loc[rows.index].groupby(rows["exam_id"]).mean()
+
+        if "side" not in samples:
+            parts = {"": mean(samples)}
+        else:
+            parts = {end: mean(samples[samples["side"].isin([s])]) for end, s in BREASTS.items()}
+            left, right = parts.values()
+            parts = {"": left + right - left * right} | parts
+        named = (
+            each.set_axis([n.format(end) for n in names], axis=1) for end, each in parts.items()
+        )
+        table = pd.concat(named, axis=1)
+        return table.assign(
+            reason=pd.Series(ONE_BREAST, table.index).where(table.iloc[:, 0].isna())
+        )
+
+    def difference(self, exact: pd.DataFrame, other: pd.DataFrame) -> float:
+        return float((other / exact - 1).abs().max(axis=None))
+
+    def _cumulative(self, outputs: Outputs, curves: Sequence[Curve] = ()) -> Tensor:
+        cumulative = HEADS[self.head].cumulative(outputs["logits"].double())
+        for curve in curves:
+            cumulative = curve.apply(cumulative)
+        return cumulative
+
+
+def _published(calibration: Calibration | None) -> list[Curve]:
+    """Mirai's own calibrator stays beneath ours. Each of ours replaces the one before."""
+    records = (each for each in calibration or () if each.get("method") == "published")
+    return [Curve.parse(each, "the model's calibration") for each in records]
+
+
+def _follow_up(
+    cohort: Cohort, samples: pd.DataFrame
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Each sample's time and event: its breast's if it has a side, else the woman's."""
+    labels = cohort.table("labels").set_index("exam_id").reindex(samples["exam_id"])
+
+    def own(name: str) -> NDArray[np.float64]:
+        if "side" not in samples:
+            return labels[name].to_numpy(float, na_value=np.nan)
+        left, right = (labels[name + end].to_numpy(float, na_value=np.nan) for end in BREASTS)
+        return np.where(samples["side"].isin(["L"]), left, right)
+
+    time, event = own("time_years"), own("event")
+    if "side" in samples and np.isnan(time).all() and labels["time_years"].notna().any():
+        raise MammokitError(f"The labels of {cohort.name} are not per breast. Set unit=exam.")
+    return np.where(np.isnan(event), np.nan, time), (event == 1) & (time >= 0)

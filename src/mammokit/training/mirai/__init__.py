@@ -1,0 +1,1 @@
+"""Mirai as its authors trained and released it, made into a model."""
