@@ -28,6 +28,7 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/predict.py
+	$(BIN)/python benchmarks/mirai.py
 	$(BIN)/python benchmarks/cohorts.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/audit.py
@@ -39,3 +40,5 @@ evidence: install
 	$(BIN)/python evidence/detection_intervals.py
 	$(BIN)/python evidence/risk_intervals.py
 	$(BIN)/python evidence/follow_up.py
+	$(BIN)/python evidence/phantoms.py
+	$(BIN)/python evidence/risk_models.py

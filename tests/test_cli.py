@@ -13,7 +13,9 @@ from mammokit.cli.main import COMMANDS
 def test_every_command_is_a_python_call_and_is_documented():
     manual = (ROOT / "docs/commands.md").read_text()
     for command in COMMANDS:
-        assert callable(getattr(api, {"import": "import_dataset"}.get(command, command.replace("-", "_"))))
+        assert callable(
+            getattr(api, {"import": "import_dataset"}.get(command, command.replace("-", "_")))
+        )
         assert f"`{command} " in manual or f"`{command}`" in manual
 
 
@@ -44,6 +46,7 @@ except api.MammokitError as error:
     ("page", "result"),
     [
         ("commands", "report/report.html"),
+        ("risk", "report/report.html"),
         ("records", "unmatched.csv"),
         ("analysts-guide", "report/report.html"),
     ],
@@ -58,9 +61,9 @@ def test_the_guides_commands_run_as_written(mammokit, tmp_path, monkeypatch, pag
     assert (tmp_path / result).exists()
 
 
-def test_the_demo_ends_in_three_reports(tmp_path):
-    detection, audit, study = api.demo(tmp_path / "demo", women=30)
-    assert "Cancer detection audit" in detection.read_text()
+def test_the_demo_ends_in_four_reports(tmp_path):
+    detection, risk, audit, study = api.demo(tmp_path / "demo", women=30)
+    assert "Cancer detection audit" in detection.read_text() and "isk audit" in risk.read_text()
     assert "Breast density audit" in audit.read_text() and "Multisite" in study.read_text()
 
 

@@ -13,8 +13,8 @@ from pydicom import uid
 from mammokit import api
 from mammokit.cohort.cohort import open_cohort
 from mammokit.core.errors import MammokitError
-from mammokit.inference import images, runtime
-from mammokit.models.model import BUILT_IN, load_model
+from mammokit.inference import prediction, runtime
+from mammokit.models.model import BUILT_IN, fingerprint_of, load_model
 
 PROBABILITIES = ["p_a", "p_b", "p_c", "p_d"]
 
@@ -28,7 +28,7 @@ def by_hand(model, paths):
 
 
 def test_an_exam_is_the_mean_of_its_images_probabilities(model, archive):
-    folder = archive / "images/PH0-000003"
+    folder = archive / "images/PH0-000003/1"
     for kind in ("ffdm", "synthetic"):
         row = api.predict(model, folder, kinds=[kind]).iloc[0]
         expected = by_hand(model, sorted(folder.glob(f"{kind}*")))
@@ -45,7 +45,7 @@ def test_a_phantom_model_refuses_real_images(model, archive, tmp_path):
     write_exam(tmp_path / "real", "1")
     with pytest.raises(MammokitError, match="trained on phantoms"):
         api.predict(model, tmp_path)
-    shutil.copytree(archive / "images/PH0-000003", tmp_path / "phantom")
+    shutil.copytree(archive / "images/PH0-000003/1", tmp_path / "phantom")
     assert api.predict(model, tmp_path)["density"].notna().tolist() == [False, True]
 
 
@@ -111,11 +111,11 @@ def test_a_changed_file_is_never_answered_from_the_cache(tmp_path):
 def test_bfloat16_is_used_unasked_only_where_it_agrees(model, cohort, monkeypatch):
     arguments = load_model(model), open_cohort(cohort), "auto", None
     monkeypatch.setattr(runtime, "has_bfloat16", lambda _: False)
-    assert images.choose_precision(*arguments) == "float32"
+    assert prediction.choose_precision(*arguments) == "float32"
     monkeypatch.setattr(runtime, "has_bfloat16", lambda _: True)
     for limit, expected in ((0.2, "bfloat16"), (1e-7, "float32")):
-        monkeypatch.setattr(runtime, "AGREEMENT", limit)
-        assert images.choose_precision(*arguments) == expected
+        monkeypatch.setattr(prediction, "AGREEMENT", limit)
+        assert prediction.choose_precision(*arguments) == expected
 
 
 @pytest.mark.parametrize("method", ["auto", "vector", "matrix", "last-layer"])
@@ -124,7 +124,7 @@ def test_adaptation_changes_only_the_last_layer(model, cohort, tmp_path, method)
     api.adapt(model, cohort, out=tmp_path / "adapted", method=method, max_images=200)
     after = load_model(tmp_path / "adapted")
     record = after.description.calibration[-1]
-    assert after.encoder_fingerprint() == before.encoder_fingerprint()
+    assert fingerprint_of(after.network.encoder) == fingerprint_of(before.network.encoder)
     assert record["images"] == 200
     unchanged = torch.equal(after.network.last_layer.weight, before.network.last_layer.weight)
     assert unchanged == (record["method"] == "none")
@@ -147,8 +147,9 @@ def test_matrix_calibration_on_a_split_reproduces_its_class_shares(model, cohort
     adapted = api.adapt(model, cohort, out=tmp_path / "adapted", method="matrix")
     table = api.predict(adapted, cohort, split="train", precision="float32")
     labels = api.export(cohort, "exams").set_index("exam_id").loc[table["exam_id"], "density"]
-    shares = labels.value_counts(normalize=True).sort_index()
-    assert table[PROBABILITIES].mean().tolist() == pytest.approx(shares.tolist(), abs=1e-3)
+    images = table["n_images"].to_numpy()  # It is fitted to images, and some exams lack one.
+    shares = np.average(pd.get_dummies(labels), axis=0, weights=images)
+    assert np.average(table[PROBABILITIES], 0, images) == pytest.approx(shares, abs=1e-3)
 
 
 @pytest.mark.parametrize(

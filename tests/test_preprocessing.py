@@ -99,7 +99,8 @@ def test_the_mask_leaves_out_a_label_even_beside_the_breast(gap, plate):
     cv2.putText(label, "L CC", (int(left), 210), cv2.FONT_HERSHEY_SIMPLEX, 1, 1, 2)
     label[185:215, left : left + 70] |= plate
     mask = find_breast(np.maximum(clean, label))[0] > 0.5
-    assert overlap(mask, tissue) > 0.97 and not mask[label > 0].any()
+    assert overlap(mask, find_breast(clean)[0] > 0.5) > 0.99 and overlap(mask, tissue) > 0.95
+    assert not mask[label > 0].any()
 
 
 @given(

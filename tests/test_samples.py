@@ -55,7 +55,7 @@ def test_required_views_are_asked_of_each_unit(history):
     }
     exams = build_samples(history, Inputs(unit="exam", views=("CC", "MLO")))
     assert exams.table["exam_id"].tolist() == ["2018", "2021"]
-    assert exams.reasons["2020"] == "lacks a required view (CC, MLO)"
+    assert exams.reasons["2020"] == "lacks a required view: R-MLO"
 
 
 def test_priors_are_earlier_by_nine_months_or_more(history):

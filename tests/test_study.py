@@ -44,7 +44,7 @@ def test_every_variant_is_tested_on_every_domain(study):
 def test_the_cohort_table_counts_each_woman_once(study):
     table = study[0].tables["cohort"]
     assert table.groupby("data")["women"].sum().tolist() == [80, 80, 80]
-    assert (table["images"] == 4 * table["exams"]).all()
+    assert (table["images"] / table["exams"]).between(3.7, 4).all()  # A few exams lack a view.
     assert (table[list("ABCD")].sum(axis=1) == table["exams"]).all()
 
 

@@ -125,9 +125,10 @@ def test_a_trained_model_reads_the_true_density_of_unseen_phantoms(model, cohort
 def test_a_model_folder_records_its_past_but_no_patient(model, cohort):
     text = (model / "model.json").read_text()
     trained_on = json.loads(text)["trained_on"]
-    used = api.export(cohort, "splits")["split"].ne("test").sum()
+    images = api.export(cohort, "images").merge(api.export(cohort, "splits"))
+    used = images.query("selected and kind == 'ffdm' and split != 'test'")
     assert (trained_on["data"], trained_on["kinds"]) == ("phantom", ["ffdm"])
-    assert len(trained_on["image_hashes"]) == 4 * used
+    assert len(trained_on["image_hashes"]) == len(used)
     assert "PH0" not in text
 
 

@@ -13,7 +13,7 @@ from mammokit.core.progress import log
 def demo(
     out: str | Path = "demo", *, women: int = 400, workers: int | None = None, force: bool = False
 ) -> list[Path]:
-    """Train, adapt and audit a density model, and audit a vendor's scores. Returns the reports."""
+    """Train and audit models of density and of risk, and audit a vendor. Returns the reports."""
     require_models()
     from mammokit.core.output import claim_folder
 
@@ -46,7 +46,24 @@ def demo(
     log.info("Running the density paper's study.")
     brief = small | {"sizes": [25, 100, 250]}
     study("density", north, targets=[south], settings=brief, out=out / "study", workers=workers)
-    return [_detection(out, women, workers), out / "audit/report.html", out / "study/report.html"]
+    reports = [_detection(out, women, workers), _risk(out, women, workers, force)]
+    return [*reports, out / "audit/report.html", out / "study/report.html"]
+
+
+def _risk(out: Path, women: int, workers: int | None, force: bool) -> Path:
+    log.info("Simulating a programme in which lesions come before cancers.")
+    archive = simulate(
+        out / "programme-archive", women=3 * women, scenario="lesion", height=96, workers=workers
+    )
+    programme, risks = import_dataset("embed", archive, out=out / "programme"), out / "risks.csv"
+    label(programme)
+    split(programme, validation=0.15, test=0.3)
+    log.info("Training a small Mirai, and auditing its five-year risks.")
+    brief = {"preset": "small", "epochs": 5}
+    model = train("mirai", programme, out=out / "mirai", settings=brief, workers=workers)
+    predict(model, programme, split="test", out=risks, workers=workers, force=force)
+    audit(risks, cohort=programme, by=["site"], workers=workers, out=out / "risk")
+    return out / "risk/report.html"
 
 
 def _detection(out: Path, women: int, workers: int | None) -> Path:

@@ -91,10 +91,9 @@ class _Convolution:
 
     def __init__(self, convolution: Any, normalisation: Any) -> None:
         fused = fuse_conv_bn_eval(convolution, normalisation).requires_grad_(False)
-        self.weight: Any = fused.weight.contiguous()
         self.bias: Any = fused.bias
         self.size, self.stride = fused.kernel_size[0], fused.stride[0]
-        self.kernel = self.weight.permute(2, 3, 1, 0).flatten(0, 1).contiguous()
+        self.kernel = fused.weight.permute(2, 3, 1, 0).flatten(0, 1).contiguous()
         if self.stride == 1:
             self.kernel = _transform(_KERNEL_TO_POINTS, self.kernel)
 

@@ -96,7 +96,9 @@ def _read(sources: Sources, settings: AuditSettings) -> tuple[dict[str, RiskRead
     values = {}
     for prefix in settings.risk:
         by_year = {year: table.number(name) for year, name in _columns(table, prefix).items()}
-        values[prefix] = pd.DataFrame(by_year)
+        # A model leaves empty the years that it was never calibrated for.
+        given = {year: risk for year, risk in by_year.items() if risk.notna().any()}
+        values[prefix] = pd.DataFrame(given or by_year)
         sources.leave_out(values[prefix].isna().any(axis=1), UNSCORED)
     rows, models, remarks = sources.kept, {}, []
     for prefix, threshold in settings.thresholds(settings.risk).items():
