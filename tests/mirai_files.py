@@ -1,6 +1,7 @@
 """Files shaped like Mirai's release, with made-up weights, and the made-up exam that pins them."""
 
 import json
+import pickle
 import sys
 from argparse import Namespace
 from contextlib import contextmanager
@@ -10,12 +11,19 @@ from zlib import crc32
 
 import numpy as np
 import torch
-from dicom_files import write_dicom
+from dicom_files import item, write_dicom
+from scipy.special import expit
 from torch import nn
+
+from mammokit.training.recipe import load_recipe
 
 ENCODER = "mgh_mammo_MIRAI_Base_May20_2019.p"
 TRANSFORMER = "mgh_mammo_cancer_MIRAI_Transformer_Jan13_2020.p"
+CALIBRATOR = "calibrators/Mirai_calibrator_mar12_2022.p"
+SMALL_SIZE = (64, 48)
 VIEWS = ("RCC", "LCC", "RMLO", "LMLO")
+SLOPES = np.array([5.2022045775, 4.7190617803, 4.2761774602, 4.2183603819, 3.9043840403])
+INTERCEPTS = np.array([-6.9417088115, -6.1189816714, -5.4558979486, -5.1194480916, -4.7766217070])
 
 
 def read_parity(data):
@@ -25,6 +33,8 @@ def read_parity(data):
 def made_up(key, shape):
     if key.endswith("num_batches_tracked"):
         return torch.tensor(0)
+    if key.endswith(("kept_images_vec", "upper_triagular_mask")):
+        return torch.ones(shape).triu() if key.endswith("mask") else torch.ones(shape)
     z = np.random.RandomState(crc32(key.encode())).standard_normal(shape)
     if key.endswith("running_var"):
         z = 1 + 0.1 * abs(z)
@@ -41,34 +51,101 @@ def weights_of(parity, part):
     return {key: made_up(key, shape) for key, shape in parity["weights"][part].items()}
 
 
+def narrowed(parity):
+    """The same keys, for a trunk of width 8 and a transformer of width 32."""
+    trunk, head = {64: 8, 128: 16, 256: 32, 512: 64, 612: 164}, {512: 32, 612: 132}
+    shapes = {
+        part: {key: [to.get(n, n) for n in shape] for key, shape in parity["weights"][part].items()}
+        for part, to in (("encoder", trunk), ("transformer", head))
+    }
+    shapes["transformer"] |= {"projection_layer.weight": [32, 64], "mask_embedding.weight": [2, 64]}
+    return {"weights": shapes}
+
+
+def expecting_narrowed():
+    """Within it, the importer takes narrowed weights, and its models take small images."""
+    return patch(
+        "mammokit.training.mirai.release.load_recipe",
+        lambda name, stated: load_recipe(name, stated | {"width": 8, "size": SMALL_SIZE}),
+    )
+
+
 @contextmanager
-def onconet(name):
-    """A class under Mirai's package, which exists only while a file is being written."""
-    path, _, kind = f"onconet.models.{name}".rpartition(".")
-    made = type(kind, (nn.Module,), {"__module__": path})
-    modules = {each: ModuleType(each) for each in ("onconet", "onconet.models", path)}
-    setattr(modules[path], kind, made)
-    with patch.dict(sys.modules, modules), patch("warnings.warn"):
-        yield made
+def onconet():
+    """Makes classes under Mirai's package, which exists only while a file is being written."""
+
+    def make(name, base=nn.Module):
+        path, _, kind = f"onconet.models.{name}".rpartition(".")
+        for each in ("onconet", path):
+            sys.modules.setdefault(each, ModuleType(each))
+        return vars(sys.modules[path]).setdefault(kind, type(kind, (base,), {"__module__": path}))
+
+    try:
+        with patch("warnings.warn"):
+            yield make
+    finally:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "onconet"]:
+            del sys.modules[name]
 
 
-def save_network(path, name, weights, args, wrap=lambda network: network):
-    with onconet(name) as kind:
-        network = kind()
-        network.args = args
+def save_network(path, classes, weights, args, wrap=lambda network: network, zipped=False):
+    """`classes` gives Mirai's class for each module that has one, by its prefix."""
+    with onconet() as make:
+        network = make(classes[""])()
+
+        def module(names):
+            owner = network
+            for depth, name in enumerate(names, start=1):
+                if not hasattr(owner, name):
+                    kind = classes.get(".".join(names[:depth]))
+                    owner.add_module(name, make(kind)() if kind else nn.Module())
+                owner = getattr(owner, name)
+            return owner
+
         for key, tensor in weights.items():
             *parents, leaf = key.split(".")
-            owner = network
-            for parent in parents:
-                if not hasattr(owner, parent):
-                    owner.add_module(parent, nn.Module())
-                owner = getattr(owner, parent)
-            if leaf in ("weight", "bias"):
-                owner.register_parameter(leaf, nn.Parameter(tensor))
+            if leaf.startswith(("running_", "num_batches")):
+                module(parents).register_buffer(leaf, tensor)
             else:
-                owner.register_buffer(leaf, tensor)
+                module(parents).register_parameter(leaf, nn.Parameter(tensor))
+        for prefix in filter(None, classes):
+            module(prefix.split("."))
+        if args is not None:
+            getattr(network, "_model", network).args = args
         path.parent.mkdir(parents=True, exist_ok=True)
-        torch.save(wrap(network), path, _use_new_zipfile_serialization=False)
+        path.unlink(missing_ok=True)  # It may be a link to a file that other tests share.
+        torch.save(wrap(network), path, _use_new_zipfile_serialization=zipped)
+
+
+def save_encoder(folder, weights, pool="max_pool.GlobalMaxPool", **options):
+    classes = {
+        "": "custom_resnet.CustomResnet",
+        "_model": "resnet_base.ResNet",
+        "_model.downsampler": "resnet_base.Downsampler",
+        "_model.pool": "pools.risk_factor_pool.RiskFactorPool",
+        "_model.pool.internal_pool": f"pools.{pool}",
+    }
+    args = Namespace(pool_name=pool.partition(".")[2])
+    save_network(folder / ENCODER, classes, weights, args, **options)
+
+
+def save_transformer(folder, weights, args, **options):
+    classes = {
+        "": "hiddens_transfomer.AllImageTransformer",
+        "transformer": "hiddens_transfomer.Transformer",
+        "pool": "pools.risk_factor_pool.RiskFactorPool",
+    }
+    save_network(folder / TRANSFORMER, classes, weights, args, **options)
+
+
+def save_calibrator(folder, years, protocol=4):
+    """Each year is a dict of its attributes."""
+    with onconet() as make:
+        saved = {year: make("calibrator.MiraiCalibrator", object)() for year in range(len(years))}
+        for calibrator, values in zip(saved.values(), years, strict=True):
+            vars(calibrator).update(values)
+        (folder / CALIBRATOR).parent.mkdir(exist_ok=True)
+        (folder / CALIBRATOR).write_bytes(pickle.dumps(saved, protocol))
 
 
 def transformer_settings(weights, **changes):
@@ -81,11 +158,25 @@ def transformer_settings(weights, **changes):
 
 def write_release(folder, parity, **changes):
     encoder, transformer = (weights_of(parity, part) for part in ("encoder", "transformer"))
-    save_network(folder / ENCODER, "custom_resnet.CustomResnet", encoder, Namespace())
-    settings = transformer_settings(transformer, **changes)
-    name = "hiddens_transfomer.AllImageTransformer"
-    save_network(folder / TRANSFORMER, name, transformer, settings)
+    save_encoder(folder, encoder)
+    save_transformer(folder, transformer, transformer_settings(transformer, **changes))
     return folder
+
+
+def published_risks(logits):
+    return expit(SLOPES * expit(logits) + INTERCEPTS)
+
+
+def ge_table(entries, start, bits, order="<"):
+    """The attributes of a GE image, whose tables are normal, harder and softer."""
+    tables = [
+        item(
+            LUTDescriptor=("US", [len(each), start, bits]),
+            LUTData=("OW", each.astype(f"{order}u2").tobytes()),
+        )
+        for each in (entries, entries // 2, entries // 3)
+    ]
+    return {"Manufacturer": "GE MEDICAL SYSTEMS", "VOILUTSequence": tables}
 
 
 def parity_image(i):

@@ -2,17 +2,13 @@
 
 import numpy as np
 import pytest
-from mirai_files import VIEWS, read_parity, write_parity_exam, write_release
-from scipy.special import expit
+from mirai_files import VIEWS, published_risks, read_parity, write_parity_exam, write_release
 
 from mammokit import api
 from mammokit.inference.images import FeatureSource
 from mammokit.inference.outputs import run_head
 from mammokit.models.survival.heads import Additive
 from mammokit.training.recipe import load_recipe
-
-SLOPES = np.array([5.2022045775, 4.7190617803, 4.2761774602, 4.2183603819, 3.9043840403])
-INTERCEPTS = np.array([-6.9417088115, -6.1189816714, -5.4558979486, -5.1194480916, -4.7766217070])
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +29,7 @@ def test_from_dicom_to_risk_as_mirai_itself(parity, exam, tmp_path, heads):
     logits = np.array(expected[f"logits_{heads}_heads"])
 
     risks = api.predict(tmp_path / "model", exam, precision="float32").filter(like="risk_")
-    assert risks.to_numpy()[0] == pytest.approx(expit(SLOPES * expit(logits) + INTERCEPTS), 1e-4)
+    assert risks.to_numpy()[0] == pytest.approx(published_risks(logits), 1e-4)
 
     cohort = api.index(exam, out=tmp_path / "cohort")
     loaded = FeatureSource(model, None).load(cohort, model.description.inputs)

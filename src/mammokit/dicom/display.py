@@ -16,7 +16,7 @@ def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.fl
 
     brightness = _values_of_interest(rescaled, dataset, frame)
     if brightness is None:
-        present = rescaled[(np.bincount(offsets.ravel()) > 0) & ~padding]
+        present = rescaled[_present(offsets) & ~padding]
         low, high = (present.min(), present.max()) if present.size else (0, 0)
         brightness = (rescaled - low) / ((high - low) or 1)
     brightness = brightness.clip(0, 1)
@@ -28,21 +28,19 @@ def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.fl
 def display_as_mirai(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.float32]:
     """Mirai's 16 bits, from 0 to 1: GE's first table, else the image's own range.
 
-    Unlike Mirai's code it inverts MONOCHROME1, and takes padding that is not the darkest for air.
+    Unlike Mirai's code it inverts MONOCHROME1, and takes padding brighter than tissue for air.
     """
     levels, offsets, padding = _levels(stored, dataset)
     rescaled = _modality_values(levels, dataset, frame)
-    table = (
-        _table(dataset, "VOILUTSequence") if "GE" in (text(dataset, "Manufacturer") or "") else None
-    )
-    if table:
+    if "GE" in text(dataset, "Manufacturer") and (table := _table(dataset, "VOILUTSequence")):
         shown, bits = _through_table(rescaled, table, dataset)
         words = (2**bits - 1 - shown if _is_inverted(dataset) else shown) * 2.0 ** (16 - bits)
-        words[padding] = words.min()
+        if padding.any():
+            words[_glowing(words, padding, _present(offsets))] = words.min()
     else:
         x = -rescaled if _is_inverted(dataset) else rescaled
-        present = np.bincount(offsets.ravel()) > 0
-        x = np.where(padding, x[present].min(), x)
+        present = _present(offsets)
+        x = np.where(_glowing(x, padding, present), x[present].min(), x)
         low, high = x[present].min(), x[present].max()
         if first(dataset, "VOILUTFunction") == "SIGMOID":
             words = 65535 * _sigmoid(x, (low + high + 1) / 2, high - low + 1)
@@ -61,6 +59,17 @@ def _levels(
     ends = _padding_range(dataset)
     padding = (levels >= ends[0]) & (levels <= ends[1]) if ends else np.zeros(len(levels), bool)
     return levels, offsets, padding
+
+
+def _present(offsets: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.bincount(offsets.ravel()) > 0
+
+
+def _glowing(
+    brightness: NDArray[np.float64], padding: NDArray[np.bool_], present: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """The levels of padding that are brighter than the darkest tissue."""
+    return padding & (brightness > brightness[present & ~padding].min(initial=np.inf))
 
 
 def must_stay_whole(dataset: Dataset, frame: int) -> bool:

@@ -24,10 +24,10 @@ def check_demo_exam(model: Model, folder: Path, workers: int | None) -> None:
             f"{folder} holds {len(files)} mammograms, and the demo exam is four. Give the folder "
             "into which mirai_demo_data.zip was unpacked."
         )
-    # One exam, whatever anonymising did to its ids.
-    ids = {"patient_id": "demo", "exam_id": "demo"}
-    manifest = pd.DataFrame(ids, files["path"], dtype="string")
-    cohort = from_manifest(folder, manifest, "manifest", workers)
+    # One exam of FFDM, whatever anonymising did to its headers.
+    known = {"patient_id": "demo", "exam_id": "demo", "kind": "ffdm"}
+    manifest = pd.DataFrame(known, files["path"], dtype="string")
+    cohort = from_manifest(folder, manifest, "manifest", workers, captures_are_images=True)
     answers, loaded = answer(model, cohort, "float32", workers)
     if answers.empty:
         raise MammokitError(

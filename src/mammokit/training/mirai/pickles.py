@@ -22,7 +22,7 @@ _ALLOWED = re.compile(
     r"(onconet|torch\.nn|torch\.optim)\..+"
     r"|torch\._utils\._rebuild_(tensor|tensor_v2|parameter)"
     rf"|torch(\.cuda)?\.({'|'.join(_STORAGES)})Storage|torch\.(Size|device)"
-    r"|numpy\.(ndarray|dtype|_?core\.multiarray\.(_reconstruct|scalar)|_core\.numeric\._frombuffer)"
+    r"|numpy\.(ndarray|dtype|_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer))"
     r"|argparse\.Namespace|collections\.(defaultdict|Counter)|_codecs\.encode"
     r"|copy_?reg\._reconstructor"
     r"|(__builtin__|builtins)\.(set|frozenset|list|dict|int|long|float|object|bytes|x?range|slice)"
@@ -44,6 +44,9 @@ class Inert:
         made = super().__new__(cls)
         made.arguments = arguments
         return made
+
+    def __call__(self, *_: Any) -> "Inert":  # A bound method is saved as the result of a call.
+        return self
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
@@ -86,8 +89,8 @@ class _Storage:
     def read(self, file: BinaryIO, file_size: int) -> None:
         size = int.from_bytes(file.read(8), "little") * self.values.itemsize
         if file.tell() + size > file_size:
-            raise EOFError
-        self.values = np.frombuffer(file.read(size), self.values.dtype)
+            raise EOFError("it ends too soon")
+        self.values = np.frombuffer(bytearray(file.read(size)), self.values.dtype)
 
 
 @contextmanager
@@ -159,7 +162,7 @@ def _tensor(saved: Inert) -> torch.Tensor:
     if saved.name.lower().endswith("parameter"):
         return _tensor(saved.arguments[0])
     storage, offset, shape, strides = saved.arguments[:4]
-    return torch.tensor(storage.values).as_strided(shape, strides, offset)
+    return torch.from_numpy(storage.values).as_strided(shape, strides, offset)
 
 
 def number(value: Any) -> float:
@@ -174,4 +177,5 @@ def number(value: Any) -> float:
         _, _, dtype, _, data = value.state
     data = data.arguments[0] if isinstance(data, Inert) else data
     data = data.encode("latin1") if isinstance(data, str) else data
-    return float(np.frombuffer(data, {"f8": "<f8", "f4": "<f4"}[dtype.arguments[0]]).item())
+    byte_order, kind = dtype.state[1], dtype.arguments[0]
+    return float(np.frombuffer(data, byte_order + kind).item())

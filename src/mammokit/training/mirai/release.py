@@ -1,6 +1,7 @@
 """From the three files of Mirai's release to a model."""
 
 import hashlib
+import math
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from mammokit.training.mirai.pickles import Inert, SurpriseError, attributes
 from mammokit.training.recipe import load_recipe
 
 Weights = dict[str, Tensor]
+Places = list[tuple[str, Tensor]]  # a weight's name in Mirai, and the part of our network it fills
 
 
 class Released(NamedTuple):
@@ -43,8 +45,12 @@ PUBLISHED = Curve(
     intercepts=(-6.9417088115, -6.1189816714, -5.4558979486, -5.1194480916, -4.7766217070),
 )
 _POOLS = {"Simple_AttentionPool": "attention", "GlobalMaxPool": "max", "GlobalAvgPool": "mean"}
+_ENCODER_POOLS = ("GlobalMaxPool", "RiskFactorPool")  # The second wraps the first.
+_CODES = ("view", "time", "side")
 # Weights that only training used.
-_UNUSED_IN_ENCODER = r"(pool|fc|prob_of_failure_layer)\."
+_UNUSED_IN_ENCODER = (
+    r"(pool|fc|region_fc|birads_fc|prob_of_failure_layer)\.|.*\.num_batches_tracked"
+)
 _UNUSED = r"kept_images_vec|(pred_masked_img_fc|fc)\.|prob_of_failure_layer\.upper_triagular_mask"
 _LAYER = {
     "self_attn.out_proj": "multihead_attention.aggregate_fc",
@@ -68,14 +74,13 @@ def read_release(folder: Path, allow_unknown: bool) -> Model:
     # The released files are trusted to be what they are, whatever names they hold.
     with pickles.reading(transformer_path):
         saved = _unwrapped(pickles.read_saved(transformer_path, any_name=known[TRANSFORMER]))
-        settings, weights = attributes(attributes(saved)["args"]), pickles.state_dict(saved)
+        settings, weights = _settings(saved), pickles.state_dict(saved)
         blueprint = _blueprint(settings, weights)
         network = blueprint.build(for_training=False).eval()
-        head = _head_weights(settings, weights)
-        _load(network, head | network.encoder.state_dict(prefix="encoder."))
+        _load_head(network, settings, weights)
     with pickles.reading(encoder_path):
         saved = _unwrapped(pickles.read_saved(encoder_path, any_name=known[ENCODER]))
-        _load(network.encoder.get_submodule("backbone"), _trunk_weights(saved))
+        _load_trunk(network.encoder.get_submodule("backbone"), saved)
     calibrator = PUBLISHED
     if calibrator_path and not known[CALIBRATOR]:
         with pickles.reading(calibrator_path):
@@ -120,11 +125,21 @@ def _unwrapped(saved: Any) -> Inert:
     return children["module"] if saved.name.endswith(".DataParallel") else saved
 
 
+def _settings(saved: Inert) -> dict[str, Any]:
+    if "args" not in attributes(saved):
+        raise SurpriseError("it lacks args, the settings that Mirai's transformer is saved with")
+    settings = attributes(attributes(saved)["args"])
+    for name in ("num_heads", "num_layers", "pool_name", "risk_factor_keys"):
+        if settings.get(name) is None:
+            raise SurpriseError(f"its settings lack {name}")
+    # The same weights would then mean something else.
+    if settings.get("make_probs_indep"):
+        raise SurpriseError("its settings have make_probs_indep, so its hazards do not add up")
+    return settings
+
+
 def _blueprint(settings: dict[str, Any], weights: Weights) -> Blueprint:
     """The recipe's, with what the file says of itself. Nothing is assumed."""
-    for name in ("num_heads", "num_layers", "pool_name", "risk_factor_keys"):
-        if name not in settings:
-            raise SurpriseError(f"its settings lack {name}")
     if settings["pool_name"] not in _POOLS:
         raise SurpriseError(f"it pools by {settings['pool_name']!r}, not {' or '.join(_POOLS)}")
     factors = [_peek(weights, f"pool.{name}_fc.bias") for name in settings["risk_factor_keys"]]
@@ -132,8 +147,8 @@ def _blueprint(settings: dict[str, Any], weights: Weights) -> Blueprint:
         "heads": settings["num_heads"],
         "layers": settings["num_layers"],
         "pooling": _POOLS[settings["pool_name"]],
-        "risk_factors": [len(bias) for bias in factors],
-        "hidden": len(_peek(weights, "projection_layer.bias")),
+        "risk_factors": [bias.numel() for bias in factors],
+        "hidden": _peek(weights, "projection_layer.bias").numel(),
     }
     try:
         return load_recipe("mirai", stated | {"pretrained": False, "kinds": ["ffdm"]})
@@ -143,68 +158,77 @@ def _blueprint(settings: dict[str, Any], weights: Weights) -> Blueprint:
 
 def _peek(weights: Weights, name: str) -> Tensor:
     if name not in weights:
-        raise SurpriseError(f"it lacks {name}, which its settings call for")
+        raise SurpriseError(f"it lacks {name}")
     return weights[name]
 
 
-def _head_weights(settings: dict[str, Any], weights: Weights) -> Weights:
-    """Under our names. Where several of theirs make one of ours, they are stacked."""
+def _load_head(network: nn.Module, settings: dict[str, Any], weights: Weights) -> None:
+    ours = network.state_dict()
     layers = {
-        "projection": ["projection_layer"],
-        "scale": ["transformer.embed_scale_fc"],
-        "shift": ["transformer.embed_add_fc"],
-        "last_layer": [f"prob_of_failure_layer.{n}_fc" for n in ("base_hazard", "hazard")],
+        "projection": "projection_layer",
+        "scale": "transformer.embed_scale_fc",
+        "shift": "transformer.embed_add_fc",
     }
-    if _POOLS[settings["pool_name"]] == "attention":
-        layers["attention"] = ["pool.internal_pool.attention_fc"]
+    if "attention.weight" in ours:
+        layers["attention"] = "pool.internal_pool.attention_fc"
     for at, name in enumerate(settings["risk_factor_keys"]):
-        layers[f"risk_factors.{at}"] = [f"pool.{name}_fc"]
-    for at in range(settings["num_layers"]):
-        layer = f"transformer.transformer_layer_{at}"
-        layers |= {f"layers.{at}.{ours}": [f"{layer}.{theirs}"] for ours, theirs in _LAYER.items()}
-        projections = (f"{layer}.multihead_attention.{n}" for n in ("query", "key", "value"))
-        layers[f"layers.{at}.self_attn.in_proj"] = list(projections)
-    sources = {
-        f"{ours}.{part}".replace("in_proj.", "in_proj_"): [f"{each}.{part}" for each in theirs]
-        for ours, theirs in layers.items()
-        for part in ("weight", "bias")
+        layers[f"risk_factors.{at}"] = f"pool.{name}_fc"
+    blocks = {
+        f"layers.{at}": f"transformer.transformer_layer_{at}"
+        for at in range(settings["num_layers"])
     }
-    sources |= {f"{n}.weight": [f"transformer.{n}_embed.weight"] for n in ("view", "time", "side")}
+    for block, theirs in blocks.items():
+        layers |= {f"{block}.{name}": f"{theirs}.{other}" for name, other in _LAYER.items()}
 
-    used = {"mask_embedding.weight", *(name for names in sources.values() for name in names)}
-    if spare := sorted(name for name in weights.keys() - used if not re.match(_UNUSED, name)):
-        raise SurpriseError(f"it holds {spare[0]}, for which its settings leave no place")
-    if _peek(weights, "mask_embedding.weight")[1].any():
+    mask = torch.empty(2, ours["projection.weight"].shape[1])
+    places = [(f"transformer.{n}_embed.weight", ours[f"{n}.weight"]) for n in _CODES]
+    for part in ("weight", "bias"):
+        places += [(f"{theirs}.{part}", ours[f"{name}.{part}"]) for name, theirs in layers.items()]
+        # Some of our layers are several of theirs, stacked.
+        hazards = (f"prob_of_failure_layer.{n}_fc.{part}" for n in ("base_hazard", "hazard"))
+        places += zip(hazards, ours[f"last_layer.{part}"].split([1, YEARS]), strict=True)
+        for block, theirs in blocks.items():
+            roles = (f"{theirs}.multihead_attention.{n}.{part}" for n in ("query", "key", "value"))
+            places += zip(roles, ours[f"{block}.self_attn.in_proj_{part}"].chunk(3), strict=True)
+    _fill([*places, ("mask_embedding.weight", mask)], weights, _UNUSED)
+    if mask[1].any():
         raise SurpriseError("the row of mask_embedding that is added to every image is not zero")
-    return {ours: torch.cat([_peek(weights, n) for n in names]) for ours, names in sources.items()}
 
 
-def _trunk_weights(saved: Inert) -> Weights:
-    trunk = {}
-    for name, tensor in pickles.state_dict(saved).items():
-        name = name.removeprefix("_model.")
-        if not re.match(_UNUSED_IN_ENCODER, name):
-            trunk[re.sub(r"^(layer\d)_", r"\1.", name).removeprefix("downsampler.")] = tensor
+def _load_trunk(trunk: nn.Module, saved: Inert) -> None:
+    # A pool without weights shows only in its class.
+    for _, module in pickles.modules(saved):
+        package, _, kind = module.name.rpartition(".")
+        if package.startswith("onconet.models.pools.") and kind not in _ENCODER_POOLS:
+            raise SurpriseError(f"it pools each image by {kind}, not GlobalMaxPool")
+    ours = {name: t for name, t in trunk.state_dict().items() if t.is_floating_point()}
+    grey = ours["conv1.weight"]
+    coloured = ours["conv1.weight"] = grey.repeat(1, 3, 1, 1)
+    places = [
+        (name.replace(".", "_", 1) if name.startswith("layer") else f"downsampler.{name}", tensor)
+        for name, tensor in ours.items()
+    ]
+    weights = {name.removeprefix("_model."): t for name, t in pickles.state_dict(saved).items()}
+    _fill(places, weights, _UNUSED_IN_ENCODER)
     # Its three channels are given the same image, so one channel with their sum does the same.
-    trunk["conv1.weight"] = _peek(trunk, "conv1.weight").float().sum(dim=1, keepdim=True)
-    return trunk
+    grey.copy_(coloured.sum(dim=1, keepdim=True))
 
 
-def _load(module: nn.Module, weights: Weights) -> None:
-    wanted = {name: t for name, t in module.state_dict().items() if t.is_floating_point()}
-    weights = {name: t for name, t in weights.items() if not name.endswith("num_batches_tracked")}
-    for name in sorted(wanted.keys() | weights.keys()):
-        if name not in wanted or name not in weights:
-            raise SurpriseError(f"it {'lacks' if name in wanted else 'holds an unknown'} {name}")
-        if weights[name].shape != wanted[name].shape:
-            shapes = list(weights[name].shape), list(wanted[name].shape)
-            raise SurpriseError("its {} has the shape {}, not {}".format(name, *shapes))
-        if not weights[name].isfinite().all():
+def _fill(places: Places, weights: Weights, unused: str) -> None:
+    for name in sorted(weights.keys() - dict(places).keys()):
+        if not re.match(unused, name):
+            raise SurpriseError(f"it holds {name}, for which the network has no place")
+    for name, place in places:
+        found, wanted = list(_peek(weights, name).shape), list(place.shape)
+        if found != wanted:
+            raise SurpriseError(f"its {name} has the shape {found}, not {wanted}")
+        if not place.copy_(weights[name]).isfinite().all():
             raise SurpriseError(f"its {name} holds values that are not numbers")
-    module.load_state_dict(weights, strict=False)
 
 
 def _calibrator(saved: Any) -> Curve:
+    if not (isinstance(saved, dict) and saved.keys() == set(range(YEARS))):
+        raise SurpriseError(f"it does not hold one calibrator for each of {YEARS} years")
     lines = []
     for year in range(YEARS):
         values = attributes(saved[year])
@@ -215,4 +239,6 @@ def _calibrator(saved: Any) -> Curve:
         )
         lines.append((-slope * base_slope, -(slope * base_offset + offset)))
     slopes, intercepts = zip(*lines, strict=True)
+    if not (all(map(math.isfinite, slopes + intercepts)) and min(slopes) > 0):
+        raise SurpriseError("its risks do not rise with the network's")
     return Curve(method="published", slopes=slopes, intercepts=intercepts)
