@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,10 +39,12 @@ def train(
     from mammokit.training.recipe import load_recipe
     from mammokit.training.train import train_model
 
+    if log_to and Path(log_to).resolve().is_relative_to(Path(out).resolve()):
+        raise MammokitError(f"Put --log outside {out}, which is only written when training ends.")
     with output_folder(Path(out), "model", force=force) as folder:
         plan, opened = load_recipe(recipe, settings), open_cohort(cohort)
-        history = TrainingLog(Path(log_to) if log_to else None, force=force)
-        model = train_model(plan, opened, workers, history)
+        with closing(TrainingLog(Path(log_to) if log_to else None, force=force)) as history:
+            model = train_model(plan, opened, workers, history)
         write_table(history.table, folder / "training.csv")
         model.save(folder)
     return model

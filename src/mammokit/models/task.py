@@ -72,7 +72,11 @@ class Task(Settings, ABC):
 
     @abstractmethod
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        """The mean over samples."""
+        """The mean over `loss_terms`."""
+
+    def loss_terms(self, targets: Tensor) -> float:
+        """How many there are, so that the parts of a batch add up to the whole."""
+        return len(targets)
 
     @abstractmethod
     def figures(self, answered: Answered) -> dict[str, float]:

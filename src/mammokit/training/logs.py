@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -17,6 +18,8 @@ class TrainingLog:
         self.fold: int | None = None
         self._rows: list[dict[str, float | None]] = []
         self._force = force
+        # One for each fold. TensorBoard misorders the files of one second, and then drops epochs.
+        self._writers: dict[int | None, Any] = {}
         self._file = live if live and live.suffix.lower() in WRITABLE else None
         self._board = None if self._file else live
         if self._board:
@@ -36,10 +39,15 @@ class TrainingLog:
             from torch.utils.tensorboard import SummaryWriter
 
             run = self._board / ("" if self.fold is None else f"fold-{self.fold}")
-            # From this epoch on, it replaces what an earlier run wrote.
-            with SummaryWriter(run, purge_step=int(row["epoch"])) as board:
-                for name in sorted(row.keys() - {"epoch"}):
-                    board.add_scalar(name, row[name], row["epoch"])
+            if self.fold not in self._writers:  # It replaces what an earlier run wrote.
+                self._writers[self.fold] = SummaryWriter(run, purge_step=int(row["epoch"]))
+            for name in sorted(row.keys() - {"epoch"}):
+                self._writers[self.fold].add_scalar(name, row[name], row["epoch"])
+            self._writers[self.fold].flush()
+
+    def close(self) -> None:
+        while self._writers:
+            self._writers.popitem()[1].close()
 
     def _write(self) -> None:
         with output_table(self._file, force=self._force) as write:

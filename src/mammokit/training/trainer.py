@@ -104,15 +104,18 @@ class Trainer:
         torch.manual_seed(random.integers(2**62))
         order = self._draw(self.train, self.epoch_size, random)
         fetch, total = self.train.loaded.fetcher(), 0.0
+        task, targets = self.recipe.task, self.train.targets
         self.network.train()
         with progress(f"Epoch {epoch}", len(order)) as advance:
             for batch in np.split(order, self.steps):
                 self.optimiser.zero_grad()
+                terms = max(1, task.loss_terms(targets[batch]))
                 for rows in self._parts(batch):
                     outputs = self._forward(self.train, rows, fetch)
-                    loss = self.recipe.task.loss(outputs, self.train.targets[rows].to(self.device))
-                    (loss * len(rows) / len(batch)).backward()
-                    total += loss.item() * len(rows)
+                    loss = task.loss(outputs, targets[rows].to(self.device))
+                    loss = loss * task.loss_terms(targets[rows]) / terms
+                    loss.backward()
+                    total += loss.item() * len(batch)
                 if limit := self.settings.gradient_limit:
                     torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)
                 self.optimiser.step()

@@ -33,6 +33,10 @@ class Head(ABC):
         """For about this hazard every year. Zeros would start everyone at a risk of 0.97."""
         return hazard.expm1().log().expand(YEARS)
 
+    def terms(self, truth: Yearly) -> Tensor:
+        """What `loss` is a mean over: 1 for each that counts."""
+        return torch.ones_like(truth.had[:, 0])
+
     @abstractmethod
     def loss(self, logits: Tensor, truth: Yearly) -> Tensor: ...
 
@@ -52,8 +56,11 @@ class Additive(Head):
         # Steps start above 0, where they have a gradient.
         return torch.cat([super().bias(hazard)[:1], torch.full((YEARS,), 0.2)])
 
+    def terms(self, truth: Yearly) -> Tensor:
+        return truth.known - truth.had + truth.diagnosed  # A case's later years do not count.
+
     def loss(self, logits: Tensor, truth: Yearly) -> Tensor:
-        mask = truth.known - truth.had + truth.diagnosed  # A case's later years do not count.
+        mask = self.terms(truth)
         total = functional.binary_cross_entropy_with_logits(
             self.log_odds(logits), truth.had, mask, reduction="sum"
         )

@@ -16,17 +16,30 @@ HIGHEST_INCIDENCE = 0.03
 def _counted(labels: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """Each exam's cancers, and its years at risk, within the horizon."""
     time = labels["time_years"]
-    return (labels["event"].astype(float) * (time <= YEARS)).fillna(0), time.clip(0, YEARS).fillna(
-        0
-    )
+    cancers = labels["event"].astype(float) * (time <= YEARS)
+    return cancers.fillna(0), time.clip(0, YEARS).fillna(0)
+
+
+def _imaged(cohort: Cohort) -> pd.DataFrame:
+    """Labels of exams with images: a population's tables may come with only a sample's images."""
+    labels, images = cohort.table("labels"), cohort.images
+    return labels[labels["exam_id"].isin(images.loc[images["selected"], "exam_id"])]
 
 
 def is_enriched(cohort: Cohort) -> bool:
     """By its source's word, or because no screened population has so many cancers."""
     if cohort.is_case_control or cohort.is_phantom:
         return cohort.is_case_control
-    cancers, years = _counted(cohort.table("labels"))
+    cancers, years = _counted(_imaged(cohort))
     return bool(cancers.sum() > HIGHEST_INCIDENCE * years.sum())
+
+
+def placed_cancer_weight(cohort: Cohort) -> float:
+    """Cancers of unknown side leave both breasts unlabelled, so the others stand for them too."""
+    labels = _imaged(cohort)
+    cancers, _ = _counted(labels)
+    placed = cancers[labels[["event_left", "event_right"]].notna().any(axis=1)].sum()
+    return float(cancers.sum() / placed) if placed else 1.0
 
 
 def stated_weights(cohort: Cohort, column: str, exam_ids: pd.Series) -> Floats:
@@ -39,11 +52,11 @@ def stated_weights(cohort: Cohort, column: str, exam_ids: pd.Series) -> Floats:
 
 
 def incidence_weights(cohort: Cohort, incidence: float, exam_ids: pd.Series) -> Floats:
-    """Women who never have cancer count so many times that the cohort has this yearly rate."""
+    """Women who never have cancer count so many times that these exams have this yearly rate."""
     labels = cohort.table("labels").set_index("exam_id")
-    cancers, years = _counted(labels)
     is_case = labels["event"].fillna(0).groupby(labels["patient_id"]).transform("max") > 0
-    is_case = is_case.astype(bool)
+    used = exam_ids.unique()
+    is_case, (cancers, years) = is_case[used].astype(bool), _counted(labels.loc[used])
     needed, of_controls = cancers.sum() / incidence - years[is_case].sum(), years[~is_case].sum()
     if not cancers.any():
         return np.ones(len(exam_ids))

@@ -28,6 +28,7 @@ from mammokit.stats.bootstrap import Design, Measure
 
 ONE_BREAST = "only one breast could be scored, and the woman's risk needs both"
 _ENOUGH_CANCERS = 30
+_ENOUGH_FOLLOWED = 30
 _FIGURES = {
     "auc_1": "auc@1",
     "auc_5": "auc@5",
@@ -75,18 +76,25 @@ class Settings(Task):
             weight = weights.stated_weights(cohort, self.weight, exam_ids)
         elif self.incidence:
             weight = weights.incidence_weights(cohort, self.incidence, exam_ids)
-        return observe(*_follow_up(cohort, samples.table), weight)
+        time, event = _follow_up(cohort, samples.table)
+        if "side" in samples.table and not self.incidence:  # An incidence sets the level itself.
+            is_case = event & (time <= YEARS)
+            weight = weight * np.where(is_case, weights.placed_cancer_weight(cohort), 1)
+        return observe(time, event, weight)
 
     def strata(self, targets: Tensor) -> NDArray[np.intp]:
         return Observed.of(targets).is_case.numpy().astype(np.intp)
 
     def start(self, network: Network, targets: Tensor) -> None:
         observed = Observed.of(targets)
-        hazard = observed.is_case.sum() / observed.time.clamp(1, YEARS).sum()
+        hazard = observed.is_case.sum().clamp(min=1) / observed.time.clamp(1, YEARS).sum()
         network.last_layer.bias.data.copy_(HEADS[self.head].bias(hazard))
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
         return HEADS[self.head].loss(outputs["logits"].float(), yearly(Observed.of(targets)))
+
+    def loss_terms(self, targets: Tensor) -> float:
+        return float(HEADS[self.head].terms(yearly(Observed.of(targets))).sum())
 
     def figures(self, answered: Answered) -> dict[str, float]:
         """Of ranking alone: the level is about to be fitted to these women."""
@@ -133,6 +141,14 @@ class Settings(Task):
                 "`mammokit adapt` refits it on more.",
                 *(count(cancers, "woman", "women"), np.exp(2 / np.sqrt(cancers))),
             )
+        for year in range(1, years + 1):
+            followed = samples["patient_id"][(observed.time >= year).numpy()].nunique()
+            if followed < _ENOUGH_FOLLOWED <= cancers:
+                log.warning(
+                    "With only %s followed for %s, risk_%d and later may be far off.",
+                    *(count(followed, "woman", "women"), count(year, "year"), year),
+                )
+                break
         if years < YEARS:
             log.warning("Nobody is followed for %d years, so risks end at %d.", years + 1, years)
         stated = self.model_dump(include={"weight", "incidence"}, exclude_none=True)
