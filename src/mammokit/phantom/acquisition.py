@@ -7,7 +7,7 @@ import numpy as np
 
 from mammokit.core.vocabulary import KINDS
 from mammokit.imaging.frame import Pixels, Size
-from mammokit.phantom.anatomy import anatomy_of
+from mammokit.phantom.anatomy import Anatomy, anatomy_of
 from mammokit.phantom.exposure import Exposure, tissue_at
 from mammokit.phantom.population import VENDORS, dense_share
 
@@ -17,8 +17,9 @@ class Image(NamedTuple):
     box: tuple[int, ...] | None  # x, y, width and height of the lesion, if it is in view
 
 
-def acquire(exposure: Exposure, size: Size) -> Image:
-    breast, vendor = anatomy_of(exposure, size), VENDORS[exposure.vendor]
+def acquire(exposure: Exposure, size: Size, breast: Anatomy | None = None) -> Image:
+    """Give `breast` to reuse one view's anatomy between its visits and kinds."""
+    breast, vendor = breast or anatomy_of(exposure, size), VENDORS[exposure.vendor]
     visit = *exposure.place, exposure.visit, exposure.rejected
     rows, columns = tissue_at(exposure.deformation(), size)
     if exposure.side == "R":

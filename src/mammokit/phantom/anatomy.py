@@ -1,7 +1,6 @@
 """One view of one breast at rest, chest wall on the left. All of it lasts from visit to visit."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -38,12 +37,8 @@ class Anatomy:
         return np.clip(0.5 + edge, 0, 1)
 
 
-def anatomy_of(exposure: Exposure, size: Size) -> Anatomy:
-    return _anatomy(Exposure(exposure.seed, exposure.woman, exposure.side, exposure.view), size)
-
-
-@lru_cache(maxsize=1)
-def _anatomy(breast: Exposure, size: Size) -> Anatomy:
+def anatomy_of(breast: Exposure, size: Size) -> Anatomy:
+    """It depends only on the seed, the woman, the side and the view."""
     build, random = breast.random(0), breast.random(1, *breast.place)
     depth = build.uniform(0.58, 0.85) * random.uniform(0.97, 1.03)
     half_height, oblique = build.uniform(0.34, 0.42), breast.view == "MLO"

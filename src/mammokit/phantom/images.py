@@ -15,6 +15,7 @@ from mammokit.core.runner import run
 from mammokit.core.vocabulary import SIDES, STANDARD_VIEWS
 from mammokit.imaging.frame import Size
 from mammokit.phantom.acquisition import acquire
+from mammokit.phantom.anatomy import anatomy_of
 from mammokit.phantom.exposure import TERMS, Exposure
 from mammokit.phantom.programme import Programme
 from mammokit.phantom.writing import write_mammogram
@@ -78,9 +79,9 @@ def write_images(
 def _write_view(
     exposures: list[Exposure], size: Size, scenario: int, folder: Path
 ) -> list[list[float]]:
-    facts = []
+    facts, breast = [], anatomy_of(exposures[0], size)
     for exposure in exposures:
-        pixels, box = acquire(exposure, size)
+        pixels, box = acquire(exposure, size, breast)
         write_mammogram(folder / exposure.path, pixels, exposure, scenario)
         facts.append([*exposure.deformation().ravel().tolist(), *(box or [np.nan] * len(BOX))])
     return facts

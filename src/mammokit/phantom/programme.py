@@ -109,9 +109,10 @@ def _work_up(programme: Programme) -> None:
     side = programme.choice("alarm side", dict.fromkeys(SIDES, 0.5))
     screens["finding"] = of_cancer.where(cancer, of_alarm.where(alarm))
     screens["side"] = screens["cancer_side"].where(cancer, side.where(alarm))
+    # Not pd.Timedelta: in pandas 2 it changes the dates' unit, and joining them then warns.
     for column, before, after in (("work_up", 5, _WORK_UP_DAYS), ("biopsy", 0, _BIOPSY_DAYS)):
-        of_alarms = screens["date"] + pd.Timedelta(days=after)
-        screens[column] = of_alarms.mask(cancer, screens["diagnosed"] - pd.Timedelta(days=before))
+        of_alarms = screens["date"] + np.timedelta64(after, "D")
+        screens[column] = of_alarms.mask(cancer, screens["diagnosed"] - np.timedelta64(before, "D"))
     screens["work_up"] = screens["work_up"].where(cancer | alarm)
     screens["biopsy"] = screens["biopsy"].where(cancer | benign)
     outcomes = {

@@ -23,8 +23,9 @@ _IMAGE = ["patient_id", "exam_id", "path", "side", "view", "kind"]
 
 
 class Simulation(Settings):
-    women: int = Field(ge=1, le=999_999)
-    seed: int = Field(0, ge=0, le=9_999_999)  # It is part of each accession number, which is short.
+    # Both are part of an accession number's 16 characters. One site takes every other number.
+    women: int = Field(ge=1, le=500_000)
+    seed: int = Field(0, ge=0, le=9_999_999)
     scenario: str = "screening"
     visits: int = Field(MOST_VISITS, ge=1, le=MOST_VISITS)
     kinds: tuple[Literal["ffdm", "synthetic"], ...] = Field(("ffdm",), min_length=1)
