@@ -340,7 +340,7 @@ def test_what_looks_like_a_mistake_is_remarked_on(audit, changes, remark):
         ({"event": 2}, "event"),
         ({"risk_2": "inf"}, "finite"),
         ({"risk_2": "high"}, "Write a number"),
-        ({"risk_2": np.nan}, "No row .* not scored"),
+        ({"risk_1": np.nan}, "No row .* not scored"),
         ({"time": np.nan}, "follow-up"),
     ],
 )

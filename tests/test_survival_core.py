@@ -89,7 +89,7 @@ def plain_loss(head, logits, exams):
     return sum(map(sum, terms)) / (sum(map(len, terms)) if head == "additive" else len(terms))
 
 
-@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("head", ["additive", "softplus", "discrete"])
 def test_each_head_follows_its_formula(head):
     truth = yearly(observed([0, 2.5, 2, 7, 6, 4.2], [1, 1, 0, 0, 1, 1]))
     exams = [[1] * 5, [0, 0, 1, 1, 1], [0, 0], [0] * 5, [0] * 5, [0, 0, 0, 0, 1]]

@@ -14,6 +14,7 @@ from mammokit import api
 from mammokit.core.errors import MammokitError
 from mammokit.core.settings import parse_assignments
 from mammokit.inference import runtime
+from mammokit.models.batch import Batch
 from mammokit.models.model import load_model
 from mammokit.training.augmentation import Augmentation
 from mammokit.training.recipe import Recipe, load_recipe, recipe_names
@@ -41,8 +42,16 @@ def test_the_papers_network_is_a_preactivation_resnet34():
 def test_every_recipe_builds_in_its_small_preset(name):
     recipe = load_recipe(name, {"preset": "small"})
     network = recipe.build(for_training=False).eval()
-    features = network.encode(torch.rand(2, *recipe.preprocessing.size))
-    assert features.shape == (2, network.encoder.features)
+    inputs = recipe.inputs
+    index = torch.full((2, 1 + inputs.priors, 2, 2), -1)
+    sides, views = {"image": (1, 1), "breast": (1, 2), "exam": (2, 2)}[inputs.unit]
+    index[..., :sides, :views] = torch.arange(2 * inputs.most_images).view(2, -1, sides, views)
+    pixels = torch.rand(2 * inputs.most_images, *recipe.preprocessing.size)
+    batch = Batch(pixels, index, torch.ones(index.shape[:2]), torch.empty(2, 0))
+    with torch.no_grad():
+        outputs = network.head(network.encode(pixels), batch)
+    assert outputs and all(len(each) == 2 and each.isfinite().all() for each in outputs.values())
+    assert outputs.get("logits", torch.empty(2, 0)).shape == (2, recipe.task.outputs)
 
 
 def test_the_built_in_model_was_made_by_the_recipe_of_its_name():

@@ -53,7 +53,7 @@ def demo(
 def _risk(out: Path, women: int, workers: int | None, force: bool) -> Path:
     log.info("Simulating a programme in which lesions come before cancers.")
     archive = simulate(
-        out / "programme-archive", women=3 * women, scenario="lesion", height=96, workers=workers
+        out / "programme-archive", women=2 * women, scenario="lesion", height=96, workers=workers
     )
     programme, risks = import_dataset("embed", archive, out=out / "programme"), out / "risks.csv"
     label(programme)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -91,20 +91,28 @@ def predict(
     split: str | None = None,
     kinds: Sequence[str] = (),
     precision: str = "auto",
+    explain: str | Path | None = None,
     workers: int | None = None,
     force: bool = False,
 ) -> pd.DataFrame:
-    """One row per exam of a cohort or a folder of DICOM files, also written to `out` if given."""
+    """One row per exam of a cohort or a folder of DICOM files, also written to `out` if given.
+
+    `explain` is a folder for pictures of where the model looked.
+    """
     _get_ready(workers)
+    from mammokit.core.output import output_folder
     from mammokit.core.table_output import output_table
 
-    with output_table(out, force=force) as write:
+    pictures = (
+        output_folder(Path(explain), "explanation", force=force) if explain else nullcontext()
+    )
+    with output_table(out, force=force) as write, pictures as folder:
         cohort = _cohort_or_archive(source, split, workers)
         from mammokit.inference import prediction
         from mammokit.models.model import load_model
 
         loaded = load_model(model).for_kinds(kinds)
-        table = write(prediction.predict(loaded, cohort, precision, workers))
+        table = write(prediction.predict(loaded, cohort, precision, workers, folder))
     if loaded.description.needs_adaptation:
         log.warning(
             "%s:\n  mammokit adapt %s COHORT --out my-model",
@@ -112,6 +120,24 @@ def predict(
             model if isinstance(model, str | Path) else "MODEL",
         )
     return table
+
+
+def register(
+    model: str | Path | Model,
+    prior: str | Path,
+    current: str | Path,
+    *,
+    out: str | Path,
+    force: bool = False,
+) -> dict[str, float]:
+    """Write the aligned prior and the difference. Returns how well the two agree."""
+    require_models()
+    from mammokit.core.output import output_folder
+    from mammokit.inference import registering
+    from mammokit.models.model import load_model
+
+    with output_folder(Path(out), "registration", force=force) as folder:
+        return registering.register(load_model(model), Path(prior), Path(current), folder)
 
 
 def import_mirai(

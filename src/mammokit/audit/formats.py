@@ -29,6 +29,7 @@ NAMES = {
     "c_harrell": "Harrell’s C",
     "c_uno": "Uno’s C",
     "c_mirai": "Mirai’s C",
+    "c_lmv": "LMV-Net’s C",
     "brier": "Brier score",
     "ipa": "IPA",
     "oe_ratio": "Observed/expected",

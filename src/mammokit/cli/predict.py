@@ -17,6 +17,9 @@ def command(
     split: Annotated[str | None, Option(metavar="S", help="Only this split's women.")] = None,
     kind: Kinds = None,
     precision: Annotated[str, Option(metavar="P", help="auto, float32 or bfloat16.")] = "auto",
+    explain: Annotated[
+        Path | None, Option(metavar="DIR", help="Draw where the model looked, for each exam.")
+    ] = None,
     workers: Workers = None,
     force: Force = False,
 ) -> None:
@@ -28,6 +31,7 @@ def command(
         split=split,
         kinds=kind or (),
         precision=precision,
+        explain=explain,
         workers=workers,
         force=force,
     )

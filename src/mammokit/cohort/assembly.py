@@ -90,6 +90,8 @@ def _assemble(root: Path, source: str, files: pd.DataFrame, given: Sequence[str]
     exams.insert(4, "density", _exam_density(files))
     exams = exams.reset_index().sort_values(["patient_id", "date", "exam_id"], ignore_index=True)
     exams.insert(0, "patient_id", exams.pop("patient_id"))
+    mixed = by_exam["manufacturer"].nunique() > 1
+    exams["mixed_manufacturers"] = exams["exam_id"].isin(mixed.index[mixed])
     exams["tiled"] = tiled(files, exams["exam_id"])
 
     tables = {

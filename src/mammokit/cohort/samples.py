@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.settings import Settings
 from mammokit.core.vocabulary import SIDES, STANDARD_VIEWS
+from mammokit.core.wording import count
 
 ABSENT = -1
 PRIOR_GAP = pd.Timedelta(days=274)  # Nine months: anything closer is a work-up, not a prior.
@@ -25,13 +26,21 @@ class Inputs(Settings):
         ("ffdm", "synthetic", "film"), min_length=1
     )
     views: tuple[Literal["CC", "MLO"], ...] = ()
-    priors: int = Field(0, ge=0, le=16)
+    priors: int = Field(0, ge=0, le=16)  # at most; each has the `views` too
+    all_priors: bool = False  # Fewer will not do.
+    current: bool = True  # whether the exam itself is shown, or only its priors
     covariates: tuple[Literal["age"], ...] = ()
+
+    @model_validator(mode="after")
+    def _shows_something(self) -> Self:
+        if not self.current and not (self.priors and self.all_priors):
+            raise ValueError("without the current visit, it needs priors and all_priors")
+        return self
 
     @property
     def most_images(self) -> int:
         """In one sample."""
-        return int(_units(self.unit)[0].sum()) * (1 + self.priors)
+        return int(_units(self.unit)[0].sum()) * (self.current + self.priors)
 
 
 @dataclass(frozen=True)
@@ -88,10 +97,13 @@ def build_samples(
     present = slots[:-1, None] != ABSENT
     required = shown.any(axis=2, keepdims=True) & np.isin(STANDARD_VIEWS, inputs.views)
     usable = (present & shown).any(axis=(2, 3)) & (present | ~required).all(axis=(2, 3))
+    has_views = usable.any(axis=1)
+    chains = np.stack([_visits(exams, each, inputs.priors) for each in usable.T], axis=1)
+    if inputs.all_priors:
+        usable &= chains[:, :, -1] >= 0
     exam, unit = np.nonzero(usable)
 
-    has_images = present.any(axis=(1, 2, 3))
-    visits = _visits(exams, has_images, inputs.priors)[exam]
+    has_images, visits = present.any(axis=(1, 2, 3)), chains[exam, unit]
     dates = np.append(exams["date"].to_numpy("datetime64[D]"), np.datetime64("NaT", "D"))
     years = (dates[visits[:, :1]] - dates[visits]) / np.timedelta64(1, "D") / 365.25
     years[:, 0] = 0
@@ -104,10 +116,17 @@ def build_samples(
     refused = ~usable.any(axis=1)
     reasons = _no_image_reasons(cohort.images, exam_row[refused & ~has_images], inputs, unusable)
     lacking = _lacking_views(slots[:-1][refused] == ABSENT, inputs.views)
+    lacking[has_views[refused]] = (
+        f"lacks {count(inputs.priors, 'prior')}: earlier screens with the same views, "
+        "at least nine months apart"
+    )
+    index = np.where(shown[unit][:, None], slots[visits], ABSENT)
+    if not inputs.current:
+        index[:, 0] = ABSENT
     samples = Samples(
         table,
         images,
-        np.where(shown[unit][:, None], slots[visits], ABSENT),
+        index,
         years.astype(np.float32),
         exams.loc[exam, list(inputs.covariates)].to_numpy(np.float32),
         reasons.reindex(exam_row[refused]).fillna(lacking.set_axis(exam_row[refused])),
@@ -136,14 +155,21 @@ def _fill_slots(images: pd.DataFrame, inputs: Inputs, unusable: Mapping[str, str
     return best.loc[order.drop_duplicates(["exam_id", "side", "view"]).index]
 
 
-def _visits(exams: pd.DataFrame, has_images: NDArray[np.bool_], priors: int) -> NDArray[np.intp]:
-    """[exam, visit] rows of `exams`: itself, then each one's latest prior, or -1."""
+def is_screen(exams: pd.DataFrame) -> pd.Series:
+    """Where the source does not say, an exam is taken for a screen."""
+    return ~exams.get("purpose", pd.Series(index=exams.index)).isin(["diagnostic", "other"])
+
+
+def _visits(exams: pd.DataFrame, usable: NDArray[np.bool_], priors: int) -> NDArray[np.intp]:
+    """[exam, visit] rows of `exams`: itself, then each one's latest usable prior, or -1."""
     visits = [np.arange(len(exams))]
     if priors:
-        dated = exams[["patient_id", "date"]].assign(row=visits[0]).dropna().sort_values("date")
+        dated = exams[["patient_id", "date"]].assign(row=visits[0]).dropna()
+        dated = dated.sort_values("date", kind="stable")
+        can_precede = usable & is_screen(exams).to_numpy(bool)
         matched = pd.merge_asof(
             dated.assign(date=dated["date"] - PRIOR_GAP),
-            dated[has_images[dated["row"]]].rename(columns={"row": "prior"}),
+            dated[can_precede[dated["row"]]].rename(columns={"row": "prior"}),
             on="date",
             by="patient_id",
         )

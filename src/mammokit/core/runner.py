@@ -23,6 +23,8 @@ NOT_FOUND = "file not found"
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+# A large image's buffers are kept for the next, which loky would take for a leak.
+_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ def _map_batches(
 
 def _executor(workers: int) -> Executor:
     # Unlike multiprocessing's, loky's workers neither inherit PyTorch nor rerun the user's script.
-    return loky.get_reusable_executor(workers, timeout=60, initializer=keep_heap, env=_ONE_THREAD)
+    return loky.get_reusable_executor(workers, timeout=60, initializer=keep_heap, env=_ENVIRONMENT)
 
 
 def _work_on(work: Callable[[Item], Value], batch: list[Item]) -> list[Result[Value]]:

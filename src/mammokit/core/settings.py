@@ -32,8 +32,12 @@ class Settings(BaseModel):
                 problem = "there is no such setting"
             raise MammokitError(f"{source}: {key + ': ' if key else ''}{problem}.") from None
 
+    def has_setting(self, key: str) -> bool:
+        keys = _dotted_keys(self.model_dump(mode="json"))
+        return any(each == key or each.endswith("." + key) for each in keys)
+
     def override(self, overrides: Mapping[str, Any]) -> Self:
-        """A copy with dotted keys changed. A key may drop leading parts while it stays unique."""
+        """A copy with dotted keys changed. One without its sections means the outermost."""
         hidden = {name: value for name, value in self if type(self).model_fields[name].exclude}
         values = self.model_dump(mode="json") | hidden
         keys = list(_dotted_keys(values))
@@ -55,6 +59,8 @@ def _dotted_keys(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 def _resolve(key: str, keys: Sequence[str]) -> str:
     matches = [key] if key in keys else [each for each in keys if each.endswith("." + key)]
+    depth = min((each.count(".") for each in matches), default=0)
+    matches = [each for each in matches if each.count(".") == depth]
     if len(matches) == 1:
         return matches[0]
     if matches:

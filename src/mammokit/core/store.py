@@ -58,6 +58,12 @@ class Store:
             self._places.setdefault(key, []).append((shard, row, checksum))
 
 
+class Memory(dict[str, NDArray[Any]]):
+    """In a store's place, for arrays that are not worth keeping."""
+
+    put = dict.update
+
+
 @lru_cache(maxsize=128)  # Each map holds a file descriptor.
 def _open(shard: Path) -> NDArray[Any]:
     return np.load(shard, mmap_mode="r")

@@ -86,6 +86,7 @@ def _with_images(
     )
     drawn = _boxes(table)
     devices = {ours: table.category(theirs) for ours, theirs in _DEVICE.items() if theirs in table}
+    makers = devices.get("manufacturer", at[:0]).groupby(at).nunique()
     devices = collapse(pd.DataFrame({"exam": at, **devices}), ["exam"]).set_index("exam")
     del table
     release_heap()
@@ -97,6 +98,7 @@ def _with_images(
     images = choose(files)
     drawn = boxes.box_findings(images, drawn[~drawn.index.isin(strays)])
     exams = exams.assign(**devices.reindex(exams.index))
+    exams["mixed_manufacturers"] = makers.reindex(exams.index) > 1
     tables = {
         "images": images.set_axis(range(len(images))),
         "exams": exams.assign(tiled=tiled(images, exams["exam_id"])),

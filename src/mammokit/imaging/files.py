@@ -1,5 +1,6 @@
 """DICOM, PNG and JPEG files as they are meant to be displayed."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -25,7 +26,7 @@ def read_frame(
 ) -> Frame:
     """A 2D image or a volume's `frame`: whole, or no smaller than `at_least` if that is faster."""
     if not is_dicom(path):
-        return Frame(_read_picture(path))
+        return Frame(_read_picture(path, _own_range if window == "mirai" else _from_deep))
     if is_hologic_container(read_elements(path)):
         raise UnusableError(f"it is {HOLOGIC_CONTAINER}")
     with open_dicom(path) as dataset:
@@ -51,13 +52,13 @@ def _as_blocks(coarse: Pixels, step: int) -> Pixels:
     return np.asarray(blocks, np.float32).clip(0, 1)
 
 
-def _read_picture(path: Path) -> Pixels:
+def _read_picture(path: Path, from_deep: Callable[[NDArray[np.uint16]], Pixels]) -> Pixels:
     try:
         with Image.open(path, formats=PICTURE_FORMATS) as image:
             check_size(image.height, image.width)
             upright = ImageOps.exif_transpose(image)
             if upright.mode.startswith("I"):
-                return _from_deep(np.asarray(upright))
+                return from_deep(np.asarray(upright))
             if upright.mode != "L" and _is_coloured(upright):
                 raise UnusableError("not a grey image")
             return np.divide(np.asarray(upright.convert("L")), 255, dtype=np.float32)
@@ -70,6 +71,11 @@ def _read_picture(path: Path) -> Pixels:
 def _is_coloured(image: Image.Image) -> bool:
     sample = image.resize((64, 64), Image.Resampling.NEAREST).convert("RGB")
     return bool(np.ptp(np.asarray(sample), axis=2).mean() > 12)
+
+
+def _own_range(stored: NDArray[np.uint16]) -> Pixels:
+    """As Mirai's window does. It changes nothing in a PNG that was made for Mirai that way."""
+    return np.divide(stored - stored.min(), int(np.ptp(stored)) or 1, dtype=np.float32)
 
 
 def _from_deep(stored: NDArray[np.uint16]) -> Pixels:

@@ -92,6 +92,15 @@ class Frame:
         )
         return self._moved(np.asarray(pixels, np.float32), self.transform.then(scale, corner))
 
+    def on_canvas(self, size: Size, *, at_right: bool) -> "Frame":
+        """In a top corner of `size`. Air fills what is left, and what does not fit is cut."""
+        rows, columns = np.minimum(self.size, size)
+        side = slice(-columns, None) if at_right else slice(columns)
+        pixels = np.zeros(size, np.float32)
+        pixels[:rows, side] = self.pixels[:rows, side]
+        corner = (0, at_right * (self.size[1] - size[1]))
+        return self._moved(pixels, self.transform.then((1, 1), corner))
+
     def with_pixels(self, pixels: ArrayLike) -> Self:
         return replace(self, pixels=np.asarray(pixels, np.float32))
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from mammokit.core.settings import Settings
 from mammokit.imaging import breast
@@ -28,6 +28,9 @@ class Preprocessing(Settings):
     working_size: tuple[Length, Length] | None = None
     # DICOM images are first halved while they stay this many times the working size.
     decode_margin: int | None = Field(2, ge=1)
+    # How an image fills the working size: stretched; whole, with air added; or to the full height,
+    # with air added or tissue cut away from the chest wall.
+    shape: Literal["stretch", "fit", "fit-height"] = "stretch"
     window: Literal["header", "mirai"] = "header"
     resampler: Literal["area", "bilinear", "pillow"] = "area"
     steps: tuple[str, ...] = ()
@@ -40,6 +43,12 @@ class Preprocessing(Settings):
             raise ValueError(f"choose from {', '.join(STEPS)}")
         return steps
 
+    @model_validator(mode="after")
+    def _one_way_to_fill(self) -> Self:
+        if self.shape != "stretch" and "crop-to-breast" in self.steps:
+            raise ValueError("crop-to-breast fills the image by itself, and needs shape=stretch")
+        return self
+
     def load(self, path: Path) -> Frame:
         rows, columns = self.working_size or self.size
         margin = self.decode_margin
@@ -48,10 +57,22 @@ class Preprocessing(Settings):
 
     def apply(self, frame: Frame) -> Frame:
         breast.check_readable(frame.pixels)
-        frame = frame.resized(self.working_size or self.size, self.resampler)
+        canvas = self.working_size or self.size
+        frame = frame.resized(self._scaled(frame.size, canvas), self.resampler)
         for step in self.steps:
             frame = STEPS[step](frame, self.size)
+        if self.shape != "stretch":
+            frame = frame.on_canvas(canvas, at_right=breast.chest_wall_is_right(_breast_of(frame)))
         return frame.resized(self.size, self.resampler)
+
+    def _scaled(self, size: Size, canvas: Size) -> Size:
+        if self.shape == "stretch":
+            return canvas
+        ratios = np.divide(canvas, size)
+        rows, columns = np.rint(
+            np.multiply(size, ratios[0] if self.shape != "fit" else ratios.min())
+        )
+        return int(rows), int(columns)
 
     def pixels(self, path: Path) -> NDArray[Any]:
         """At the store's precision, so that a cached image equals a fresh one."""

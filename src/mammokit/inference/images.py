@@ -15,7 +15,7 @@ from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import file_state, hash_file
 from mammokit.core.progress import progress
 from mammokit.core.runner import run
-from mammokit.core.store import Store
+from mammokit.core.store import Memory, Store
 from mammokit.imaging.preprocessing import Preprocessing
 from mammokit.inference import runtime
 from mammokit.models.model import Model, fingerprint_of
@@ -31,7 +31,7 @@ class Loaded:
     """Samples whose images are all in `store`."""
 
     samples: Samples
-    store: Store
+    store: Store | Memory
     hashes: dict[str, str]  # by image id
     unusable: dict[str, str]  # reasons, by image id
 
@@ -64,7 +64,7 @@ class PixelSource:
     def __init__(self, preprocessing: Preprocessing, workers: int | None) -> None:
         self.preprocessing, self.workers = preprocessing, workers
         self.pixels = Store("pixels", preprocessing=preprocessing.model_dump(mode="json"))
-        self.store = self.pixels
+        self.store: Store | Memory = self.pixels
 
     def load(
         self, cohort: Cohort, inputs: Inputs, choose: Callable[[Samples], Samples] | None = None
@@ -125,15 +125,21 @@ class FeatureSource(PixelSource):
 
     label = "Encoding"
 
-    def __init__(self, model: Model, workers: int | None, precision: str = "float32") -> None:
+    def __init__(
+        self, model: Model, workers: int | None, precision: str = "float32", *, keep: bool = True
+    ) -> None:
         super().__init__(model.description.preprocessing, workers)
         self.model = model
         self.encode = runtime.Encoding(model.network, self.preprocessing.size, precision)
-        self.store = Store(
-            "features",
-            preprocessing=self.preprocessing.model_dump(mode="json"),
-            encoder=fingerprint_of(model.network.encoder),
-            precision=precision,
+        self.store = (
+            Memory()
+            if not keep
+            else Store(
+                "features",
+                preprocessing=self.preprocessing.model_dump(mode="json"),
+                encoder=fingerprint_of(model.network.encoder),
+                precision=precision,
+            )
         )
 
     def _refused(self, cohort: Cohort) -> dict[str, str]:
@@ -152,6 +158,8 @@ def for_each_member(
     load: Callable[[PixelSource], Value],
     workers: int | None,
     precision: str = "float32",
+    *,
+    keep: bool = True,
 ) -> list[Value]:
     """Load each member's features. Members that share an encoder share the work."""
     keys, loaded = [fingerprint_of(member.encoder) for member in model.members], {}
@@ -159,6 +167,6 @@ def for_each_member(
         runtime.place(member.eval())
         if key not in loaded:
             loaded[key] = load(
-                FeatureSource(Model(model.description, (member,)), workers, precision)
+                FeatureSource(Model(model.description, (member,)), workers, precision, keep=keep)
             )
     return [loaded[key] for key in keys]

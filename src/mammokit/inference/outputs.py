@@ -9,15 +9,18 @@ from mammokit.inference.images import Loaded
 from mammokit.models.batch import make_batch
 from mammokit.models.network import Network, Outputs, concatenate
 
-_SAMPLES_AT_ONCE = 1024
+_SAMPLES_AT_ONCE, _VALUES_AT_ONCE = 1024, 4_000_000
 
 
 def run_head(network: Network, loaded: Loaded, drop: Collection[str] = ()) -> Outputs:
-    samples, fetch, device = loaded.samples, loaded.fetcher(), network.last_layer.weight.device
-    parts = []
+    samples, fetch, device = loaded.samples, loaded.fetcher(), network.device
+    if not len(samples):
+        return {}
+    values = fetch(0).size * samples.index[0].size
+    parts, step = [], min(_SAMPLES_AT_ONCE, max(1, _VALUES_AT_ONCE // values))
     with torch.no_grad():
-        for start in range(0, len(samples), _SAMPLES_AT_ONCE):
-            rows = np.arange(start, min(start + _SAMPLES_AT_ONCE, len(samples)))
+        for start in range(0, len(samples), step):
+            rows = np.arange(start, min(start + step, len(samples)))
             batch = make_batch(samples, rows, fetch, device)
             outputs = network.head(batch.images, batch)
             parts.append({name: each.cpu() for name, each in outputs.items() if name not in drop})

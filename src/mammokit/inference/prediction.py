@@ -1,6 +1,8 @@
 """The predictions table: one row per exam, scored or with a reason."""
 
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
@@ -8,33 +10,72 @@ from mammokit.cohort.archive import unreadable_images
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, why_unusable
 from mammokit.core.errors import MammokitError
+from mammokit.core.progress import progress
+from mammokit.core.table_output import write_table
 from mammokit.inference import runtime
+from mammokit.inference.explanation import check_explainable, write_explanations
 from mammokit.inference.images import PHANTOM_MODEL, Loaded, for_each_member, hash_images
 from mammokit.inference.outputs import run_head
+from mammokit.models.maps import MapEncoder
 from mammokit.models.model import Model
 from mammokit.models.network import concatenate
 
 # The most that bfloat16 may move an answer on the trial exams, if it is to be used unasked.
 AGREEMENT = 0.003
 _TRIAL_WOMEN = 8
+_MOST_STORED_BYTES, _HELD_BYTES = 200_000, 300_000_000
 
 
-def predict(model: Model, cohort: Cohort, precision: str, workers: int | None) -> pd.DataFrame:
+def predict(
+    model: Model, cohort: Cohort, precision: str, workers: int | None, pictures: Path | None = None
+) -> pd.DataFrame:
+    model.description.task.check_answers()
+    if pictures:
+        check_explainable(model)
     precision = choose_precision(model, cohort, precision, workers)
-    answers, loaded = answer(model, cohort, precision, workers)
-    refuse_real_images(loaded, cohort)
-    samples = loaded.samples
+    parts, maps = [], []
+    for part in _manageable_parts(model, cohort):
+        answers, loaded = answer(model, part, precision, workers)
+        parts.append(_rows(model, part, answers, loaded, workers))
+        if pictures:
+            maps.append(write_explanations(model, part, loaded.samples, pictures, workers))
+        del loaded
+    if pictures:
+        write_table(pd.concat(maps), pictures / "maps.csv")
+    table = pd.concat(parts).reindex(cohort.exams["exam_id"])
+    if table["reason"].notna().all() and table["reason"].str.contains(PHANTOM_MODEL).any():
+        raise real_images_refused(cohort)
+    table = pd.concat([table, _strays(cohort.images)], ignore_index=True)
+    return table.astype({"reason": "string", "skipped": "string"})
 
+
+def _manageable_parts(model: Model, cohort: Cohort) -> Iterator[Cohort]:
+    """Whole feature maps are not stored, so only a few women's are held at a time."""
+    if not (size := unstored_bytes(model)):
+        yield cohort
+        return
+    images = cohort.images[cohort.images["selected"]].groupby("patient_id").size()
+    images = images.reindex(cohort.exams["patient_id"].unique(), fill_value=0)
+    with progress("Scoring", len(images)) as advance:
+        for _, women in images.groupby(images.cumsum() * size * len(model.members) // _HELD_BYTES):
+            yield cohort.of_women(women.index)
+            advance(len(women))
+
+
+def _rows(
+    model: Model, cohort: Cohort, answers: pd.DataFrame, loaded: Loaded, workers: int | None
+) -> pd.DataFrame:
+    samples = loaded.samples
     table = cohort.exams[["patient_id", "exam_id"]].set_index("exam_id", drop=False)
     table["reason"] = samples.reasons.astype("string")
     if "reason" in answers:
         table["reason"] = table["reason"].fillna(answers.pop("reason").astype("string"))
     table["seen_in_training"] = table["patient_id"].isin(seen_women(model, cohort, workers))
     table = table.join(answers)
-    table["n_images"] = samples.images["exam_id"].value_counts().reindex(table.index, fill_value=0)
+    used = pd.Series(samples.present.sum(axis=(1, 2, 3))).groupby(samples.table["exam_id"]).sum()
+    table["n_images"] = used.reindex(table.index, fill_value=0)
     table["skipped"] = _skipped(cohort.images, loaded.unusable)
-    table = pd.concat([table, _strays(cohort.images)], ignore_index=True)
-    return table.astype({"reason": "string", "skipped": "string"})
+    return table
 
 
 def answer(
@@ -43,7 +84,11 @@ def answer(
     """The task's columns by exam id, and what they were made from."""
     description = model.description
     loaded = for_each_member(
-        model, lambda source: source.load(cohort, description.inputs), workers, precision
+        model,
+        lambda source: source.load(cohort, description.inputs),
+        workers,
+        precision,
+        keep=not unstored_bytes(model),
     )
     outputs = concatenate(list(map(partial(run_head, drop=["features"]), model.members, loaded)))
     samples = pd.concat([each.samples.table for each in loaded], ignore_index=True)
@@ -68,12 +113,18 @@ def choose_precision(model: Model, cohort: Cohort, precision: str, workers: int 
     return "bfloat16" if agrees else "float32"
 
 
-def refuse_real_images(loaded: Loaded, cohort: Cohort) -> None:
-    if not len(loaded.samples) and PHANTOM_MODEL in loaded.unusable.values():
-        raise MammokitError(
-            f"This model was trained on phantoms, so it has no answer for the real images of "
-            f"{cohort.name}. Use a model trained on real images, such as density-base or Mirai."
-        )
+def unstored_bytes(model: Model) -> int:
+    """Of an image's features, if an archive's would fill the disk; else 0."""
+    encoder = model.members[0].encoder
+    size = 4 * encoder.values if isinstance(encoder, MapEncoder) else 0
+    return size if size > _MOST_STORED_BYTES else 0
+
+
+def real_images_refused(cohort: Cohort) -> MammokitError:
+    return MammokitError(
+        f"This model was trained on phantoms, so it has no answer for the real images of "
+        f"{cohort.name}. Use a model trained on real images, such as density-base or Mirai."
+    )
 
 
 def seen_women(model: Model, cohort: Cohort, workers: int | None) -> set[str]:

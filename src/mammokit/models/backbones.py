@@ -1,9 +1,9 @@
-"""Image encoders: our two ResNets, or any of timm's."""
+"""Image encoders: our own, or any of timm's."""
 
 from difflib import get_close_matches
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeInt
@@ -12,23 +12,40 @@ from torch import Tensor, nn
 from mammokit.core.errors import MammokitError
 from mammokit.core.settings import Settings
 from mammokit.imaging.frame import Size
+from mammokit.models.plain_cnn import plain_cnn
 from mammokit.models.preact_resnet import preact_resnet34
 from mammokit.models.resnet18 import ResNet18
 
-PREACT_RESNET, RESNET18 = "preact-resnet34", "mirai-resnet18"
+OURS = PREACT_RESNET, RESNET18, PLAIN_CNN = "preact-resnet34", "mirai-resnet18", "longimam-cnn"
 # What decides the shapes of an encoder's weights.
-TRUNK = ("backbone", "width", "groups", "stages")
+TRUNK = ("backbone", "width", "depth", "groups", "stages")
 _MIRAIS_NORMALISATION = [7047.99 / 65535, 12005.5 / 65535]
 
 
 class BackboneSettings(Settings):
-    backbone: str = PREACT_RESNET  # or RESNET18, or a timm name
-    width: int = Field(64, ge=4, le=256)  # of our ResNets' first stage
-    groups: int = Field(32, ge=1)  # of the first one's normalisation
+    backbone: str = PREACT_RESNET  # one of OURS, or a timm name
+    width: int = Field(64, ge=4, le=256)  # of our backbones' first stage
+    depth: int | None = Field(None, ge=1, le=6)  # how many stages to keep, if not all
+    groups: int = Field(32, ge=1)  # of the pre-activation ResNet's normalisation
     stages: tuple[NonNegativeInt, ...] = ()  # a timm backbone's maps to use; later ones are dropped
     image_pooling: Literal["mean", "max"] = "mean"  # `mean` leaves a timm backbone its own way
     pretrained: bool | Path = True  # ImageNet's weights: Hugging Face's, none, or a folder's
     frozen: bool = False
+
+
+class Grid(NamedTuple):
+    """Where a map's cells lie on the image."""
+
+    stride: int
+    pooled: bool  # A cell is then amid its pixels. A strided convolution centres it on the first.
+
+    def shape(self, size: Size) -> Size:
+        rows, columns = ((n + (not self.pooled) * (self.stride - 1)) // self.stride for n in size)
+        return rows, columns
+
+    @property
+    def first_centre(self) -> float:
+        return self.pooled * (self.stride - 1) / 2
 
 
 class Encoder(nn.Module):
@@ -38,10 +55,18 @@ class Encoder(nn.Module):
 
     def __init__(self, settings: BackboneSettings, size: Size, *, for_training: bool) -> None:
         super().__init__()
+        depth = settings.depth or (6 if settings.backbone == PLAIN_CNN else 4)
+        if settings.depth and (
+            settings.backbone not in (RESNET18, PLAIN_CNN)
+            or (settings.backbone == RESNET18 and depth > 4)
+        ):
+            raise MammokitError(f"depth is up to 4 for {RESNET18}, and up to 6 for {PLAIN_CNN}.")
         self.stages, self.pooling = list(settings.stages), settings.image_pooling
-        self.features = 8 * settings.width
+        self.features = settings.width << (depth - 1)
+        is_plain = settings.backbone == PLAIN_CNN
+        self.grid = Grid(2**depth if is_plain else 2 ** (depth + 1), pooled=is_plain)
         self.backbone: Any
-        if settings.backbone in (PREACT_RESNET, RESNET18) and settings.stages:
+        if settings.backbone in OURS and settings.stages:
             raise MammokitError("stages is for timm's backbones, as in --set backbone=resnet18.")
         if settings.backbone == PREACT_RESNET:
             if isinstance(settings.pretrained, Path) or (settings.frozen and settings.pretrained):
@@ -51,10 +76,12 @@ class Encoder(nn.Module):
                 )
             self.backbone = preact_resnet34(settings.width, settings.groups)
             normalisation = [0.5, 0.25]
+        elif is_plain:
+            self.backbone, normalisation = plain_cnn(settings.width, depth), [0.0, 1.0]
         elif settings.backbone == RESNET18:
-            self.backbone, normalisation = ResNet18(settings.width), _MIRAIS_NORMALISATION
+            self.backbone, normalisation = ResNet18(settings.width, depth), _MIRAIS_NORMALISATION
             if for_training and settings.pretrained:
-                self.backbone.load_state_dict(_imagenet_resnet18(settings, size))
+                self.backbone.load_state_dict(_imagenet_resnet18(settings, size), strict=depth == 4)
         else:
             self.backbone = _from_timm(settings, size, for_training and settings.pretrained)
             normalisation = [fmean(self.backbone.pretrained_cfg[key]) for key in ("mean", "std")]
@@ -76,16 +103,23 @@ class Encoder(nn.Module):
             ) from None
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.summarise(self.maps(pixels), pixels)
+
+    def maps(self, pixels: Tensor) -> Tensor:
+        """[image, channel, row, column] from our backbones. timm's are already pooled."""
         x = (pixels[:, None] - self.normalisation[0]) / self.normalisation[1]
         if not self.stages:
-            return self._pooled(self.backbone(x))
+            return self.backbone(x)
         maps = self.backbone.forward_intermediates(
             x, indices=self.stages, stop_early=True, intermediates_only=True
         )
         return torch.cat([self._pooled(each) for each in maps], dim=1)
 
+    def summarise(self, maps: Tensor, pixels: Tensor) -> Tensor:
+        return self._pooled(maps)
+
     def _pooled(self, x: Tensor) -> Tensor:
-        if x.ndim == 2:  # timm's backbones pool for themselves.
+        if x.ndim == 2:
             return x
         return x.amax(dim=(2, 3)) if self.pooling == "max" else x.mean(dim=(2, 3))
 
@@ -107,7 +141,7 @@ def _from_timm(settings: BackboneSettings, size: Size, pretrained: bool | Path) 
     name = settings.backbone
     # Only timm's own names: a prefix such as `hf-hub:` would let a model folder fetch anything.
     if ":" in name or not timm.is_model(name):
-        close = get_close_matches(name, [PREACT_RESNET, RESNET18, *timm.list_models()], n=3)
+        close = get_close_matches(name, [*OURS, *timm.list_models()], n=3)
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
         raise MammokitError(f"backbone: {name!r} is neither ours nor a timm name.{hint}")
     options: dict[str, Any] = {"pretrained": bool(pretrained), "in_chans": 1, "num_classes": 0}

@@ -21,6 +21,7 @@ class Batch:
     index: Tensor  # [sample, visit, side, view] into `images`
     years_before: Tensor  # [sample, visit]
     covariates: Tensor  # [sample, covariate]
+    rows: NDArray[np.int64] | None = None  # of `images` in `Samples.images`
 
     @property
     def present(self) -> Tensor:
@@ -43,4 +44,5 @@ def make_batch(
         places,
         torch.from_numpy(samples.years_before[rows]).to(device),
         torch.from_numpy(samples.covariates[rows]).to(device),
+        used,
     )

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import safetensors.torch
 import torch
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from mammokit import __version__
 from mammokit.cohort.samples import Inputs
@@ -18,6 +18,7 @@ from mammokit.core.output import read_description, write_json
 from mammokit.core.settings import Settings
 from mammokit.imaging.preprocessing import Preprocessing
 from mammokit.models.network import Network, NetworkSettings
+from mammokit.models.registration.mammoregnet import MammoRegNet
 from mammokit.models.task import Calibration, Task
 
 FORMAT_VERSION = 1
@@ -45,6 +46,13 @@ class Blueprint(Settings):
     ]
     inputs: Inputs = Inputs()
     preprocessing: Preprocessing
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        self.architecture.check_inputs(self.inputs)
+        if (self.task.name == "registration") != (self.architecture.name == "mammoregnet"):
+            raise ValueError("the task registration and the architecture mammoregnet go together")
+        return self
 
     def build(self, *, for_training: bool) -> Network:
         size, outputs = self.preprocessing.size, self.task.outputs
@@ -93,6 +101,14 @@ class Model:
         if len(self.members) > 1:
             raise MammokitError("This needs a model of one network, and not an ensemble of folds.")
         return self.members[0]
+
+    @property
+    def registration(self) -> MammoRegNet:
+        """Its own, or the one that it was given."""
+        found = getattr(self.members[0], "registration", None)
+        if found is None:
+            raise MammokitError("That model does not align images. Train one: recipe mammoregnet.")
+        return found
 
     def described(self, **changes: object) -> "Model":
         return Model(self.description.model_copy(update=changes), self.members)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+from mammokit.cohort.samples import Inputs
 from mammokit.core.settings import Settings
 from mammokit.imaging.frame import Size
 from mammokit.models.batch import Batch
@@ -28,6 +29,14 @@ class Network(nn.Module, ABC):
     def head(self, features: Tensor, batch: Batch) -> Outputs:
         """Named outputs per sample: `logits`, and the `features` that `last_layer` took."""
 
+    def attended(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
+        """Its own attention maps by name, [image, row, column], if it has any. NaN is none."""
+        return {}
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
     @property
     def frozen(self) -> bool:
         return not any(weight.requires_grad for weight in self.encoder.parameters())
@@ -40,6 +49,14 @@ class Network(nn.Module, ABC):
 
 class NetworkSettings(Settings, ABC):
     name: str
+
+    @property
+    def aligns(self) -> bool:
+        """Whether the network holds a `registration` that another model must give it."""
+        return False
+
+    def check_inputs(self, inputs: Inputs) -> None:
+        """Raise a ValueError if the network cannot take such samples."""
 
     @abstractmethod
     def build(self, size: Size, outputs: int, *, for_training: bool) -> Network:

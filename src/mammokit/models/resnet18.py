@@ -21,15 +21,15 @@ class Block(nn.Module):
 
 
 class ResNet18(nn.Module):
-    """From [image, 1, row, column] to a map of 8 × `width` channels, 32 times smaller."""
+    """From [image, 1, row, column] to a map. With all four stages it is 32 times smaller."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, depth: int = 4) -> None:
         super().__init__()
         self.conv1, self.bn1 = convolution(1, width, 7, stride=2), nn.BatchNorm2d(width)
-        self.layer1, self.layer2, self.layer3, self.layer4 = (
-            nn.Sequential(Block(width * before, width * after), Block(width * after, width * after))
-            for before, after in ((1, 1), (1, 2), (2, 4), (4, 8))
-        )
+        for stage in range(depth):
+            before, after = width << max(stage - 1, 0), width << stage
+            blocks = nn.Sequential(Block(before, after), Block(after, after))
+            self.add_module(f"layer{stage + 1}", blocks)
 
     @property
     def blocks(self) -> list[Block]:
@@ -37,4 +37,6 @@ class ResNet18(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = nn.functional.max_pool2d(self.bn1(self.conv1(x)), 3, 2, 1).relu_()
-        return self.layer4(self.layer3(self.layer2(self.layer1(x))))
+        for block in self.blocks:
+            x = block(x)
+        return x

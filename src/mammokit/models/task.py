@@ -56,6 +56,13 @@ class Task(Settings, ABC):
             raise MammokitError("--weight and --incidence are for models of risk.")
         return self
 
+    def check_answers(self) -> None:
+        """Refuse, if its models are not for predicting."""
+
+    def eligible(self, cohort: Cohort) -> Cohort:
+        """The part that it may learn from, as samples or as their priors."""
+        return cohort
+
     @abstractmethod
     def labelled(self, cohort: Cohort, samples: pd.DataFrame) -> NDArray[np.bool_]:
         """Which of these samples, or exams, have a target."""
@@ -107,6 +114,10 @@ class Task(Settings, ABC):
 
         An ensemble repeats `samples` for each member. No outputs give the columns with no rows.
         """
+
+    def salience(self, logits: Tensor) -> Tensor:
+        """[sample]: what an explanation explains."""
+        return logits[:, 0]
 
     def difference(self, exact: pd.DataFrame, other: pd.DataFrame) -> float:
         """How far apart two sets of its numeric columns are."""

@@ -38,12 +38,14 @@ def harrell_and_uno(follow_up: FollowUp, score: Floats, horizon: int) -> tuple[M
     return harrell, ranking.area(uno, *women)
 
 
-def mirai(follow_up: FollowUp, risks: Floats) -> Measure | None:
+def mirai(follow_up: FollowUp, risks: Floats, *, lagged: bool = False) -> Measure | None:
     """Mirai's own, on whole years. `risks` is [row, year], from year 1.
 
     Both of a pair are scored in the later one's year, and weigh the inverse square of cancer-free
     survival then. So the same rising curve for everyone scores 0.5. It is not defined if that
     survival falls to 0.
+
+    `lagged` is LMV-Net's form, which scores the later one a year earlier and so is inflated.
     """
     years, time = risks.shape[1], follow_up.time
     is_case = follow_up.event & (time < years)
@@ -56,7 +58,7 @@ def mirai(follow_up: FollowUp, risks: Floats) -> Measure | None:
         return None
     design, entered = follow_up.design, follow_up.design[case]
     own = np.arange(len(case)), met, risks[case, met // 2]
-    pairs = Pairs(own, (rows, block[rows], risks[rows, year[rows]]), len(case), design)
+    pairs = Pairs(own, (rows, block[rows], risks[rows, year[rows] - lagged]), len(case), design)
     yearly = FollowUp(year[rows].astype(np.float64), is_case[rows], design[rows], range(years))
 
     def compute(draw: Draw) -> Floats:

@@ -23,6 +23,7 @@ def adapt_model(
     workers: int | None,
 ) -> Model:
     description, task = model.description, model.description.task
+    task.check_answers()
     if method not in task.METHODS:
         raise unknown("method", method, task.METHODS)
     if seed < 0 or (max_images is not None and max_images < 1):
@@ -48,16 +49,22 @@ def adapt_model(
             "come out too confident. Images that are new to it serve better.",
             *(seen, len(examples.samples.images)),
         )
-    adapted = calibrate(model, of_members, method, seed)
+    adapted = calibrate(model, of_members, answers_of(model, of_members), method, seed)
     if adapted.description.calibration[-1]["method"] == "none":
         log.info("No adaptation clearly beat the model as it is, so its weights are unchanged.")
     return adapted.described(needs_adaptation=False, validation={})  # Those were another site's.
 
 
-def calibrate(model: Model, of_members: Sequence[Examples], method: str, seed: int) -> Model:
-    """A copy of the model, fitted to each member's examples, which hold that member's features."""
+def answers_of(model: Model, of_members: Sequence[Examples]) -> list[Answered]:
+    """For each member's examples, which hold that member's features."""
+    return list(map(Examples.answered_by, of_members, model.members))
+
+
+def calibrate(
+    model: Model, of_members: Sequence[Examples], answers: list[Answered], method: str, seed: int
+) -> Model:
+    """A copy of the model, fitted to its answers to these examples."""
     description, model = model.description, deepcopy(model)
-    answers = list(map(Examples.answered_by, of_members, model.members))
     members = list(zip(model.members, answers, strict=True))
     record = description.task.calibrate(members, method, seed, description.trusted_calibration)
     trained_on, images = description.trained_on, set()

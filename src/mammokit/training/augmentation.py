@@ -1,5 +1,9 @@
 """Random changes to a batch of preprocessed images [image, row, column], air at 0."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -7,45 +11,91 @@ from torch.nn import functional
 
 from mammokit.core.settings import Settings
 
+Draw = Callable[[float, float], Tensor]
+Change = Callable[[Tensor], Tensor]
+
 
 class Augmentation(Settings):
+    """A flip is the same for all of a breast's images, and so is the rest if `per` says so."""
+
+    per: Literal["image", "breast"] = "image"
+    one_of: bool = (
+        False  # Each gets one of the flips, `rotation`, `shift` and `brightness`, not all.
+    )
     horizontal_flip: bool = False
     vertical_flip: bool = False
     rotation: float = Field(0.0, ge=0, le=180)  # the most degrees, either way
-    positioning: bool = False  # small turns, zooms and shifts
-    exposure: bool = False  # brightness, contrast, gamma and noise
+    shift: float = Field(0.0, ge=0, le=0.5)  # the most, as a share of each side
+    zoom: float = Field(0.0, ge=0, le=1)  # the most enlargement
+    brightness: float = Field(0.0, ge=0, le=1)  # the most, as a share
+    contrast: float = Field(0.0, ge=0, le=1)
+    gamma: float = Field(0.0, ge=0, lt=1)  # the furthest from 1
+    chance: float = Field(1.0, gt=0, le=1)  # of each of the six above
+    positioning: bool = False  # small turns, zooms and shifts about the chest wall
+    exposure: bool = False  # brightness, contrast, gamma and noise of the breast alone
     vendor_processing: float = Field(0.0, ge=0, le=1)  # the share of images that get it
 
     @property
     def is_off(self) -> bool:
-        return not any(self.model_dump().values())
+        return not any(self.model_dump(exclude={"per", "one_of", "chance"}).values())
 
-    def apply(self, pixels: Tensor) -> Tensor:
-        x = pixels[:, None]
-        for wanted, axis in ((self.horizontal_flip, 3), (self.vertical_flip, 2)):
-            if wanted:
-                x = torch.where(_uniform(x, 0, 1) < 0.5, x.flip(axis), x)
-        if self.rotation:
-            x = _rotate(x, _uniform(x, -self.rotation, self.rotation).deg2rad())
+    def apply(self, pixels: Tensor, breasts: Tensor | None = None) -> Tensor:
+        """`breasts` numbers each image's breast, from 0."""
+        x, apart = pixels[:, None], torch.arange(len(pixels), device=pixels.device)
+        breasts = apart if breasts is None else breasts
+        of_breast = partial(_uniform, breasts)
+        draw = of_breast if self.per == "breast" else partial(_uniform, apart)
+        changes = self._changes(draw, of_breast)
+        turn = draw(0, len(changes)).floor()
+        for at, (change, is_drawn) in enumerate(changes):
+            x = torch.where(turn == at if self.one_of else is_drawn, change(x), x)
         if self.positioning:
-            x = _reposition(x)
+            x = _reposition(x, draw)
         if self.exposure or self.vendor_processing:
             breast = (x > 0.02).float()
             if self.exposure:
                 mean = _mean(x, breast)
-                x = (x - mean) * _uniform(x, 0.65, 1.4) + mean * _uniform(x, 0.7, 1.3)
+                x = (x - mean) * draw(0.65, 1.4) + mean * draw(0.7, 1.3)
             if self.vendor_processing:
-                x = torch.where(_uniform(x, 0, 1) < self.vendor_processing, _process(x, breast), x)
+                x = torch.where(draw(0, 1) < self.vendor_processing, _process(x, breast, draw), x)
             if self.exposure:
-                x = x + _uniform(x, 0, 0.02) * torch.randn_like(x)
-                x = x.clamp(0.01, 1) ** _uniform(x, -0.25, 0.25).exp()
+                x = x + draw(0, 0.02) * torch.randn_like(x)
+                x = x.clamp(0.01, 1) ** draw(-0.25, 0.25).exp()
             x = x.clamp(0.01, 1) * breast
         return x[:, 0]
 
+    def _changes(self, draw: Draw, of_breast: Draw) -> list[tuple[Change, Tensor]]:
+        """Each that is asked for, and the images that it falls to."""
 
-def _uniform(x: Tensor, low: float, high: float) -> Tensor:
-    """One draw per image."""
-    return x.new_empty(len(x), 1, 1, 1).uniform_(low, high)
+        def around(most: float) -> Tensor:
+            return draw(-most, most)
+
+        def move(x: Tensor) -> Tensor:
+            scale, still = 1 / draw(1, 1 + self.zoom), around(0)
+            across, down = 2 * around(self.shift), 2 * around(self.shift)
+            return _warp(x, (scale, still, across, still, scale, down))
+
+        def expose(x: Tensor) -> Tensor:
+            mean = _mean(x, (x > 0).float())
+            stretched = mean + (x - mean) * (1 + around(self.contrast))
+            return (stretched * (1 + around(self.brightness))).clamp(0, 1) * (x > 0)
+
+        flips = {3: self.horizontal_flip, 2: self.vertical_flip}
+        others: list[tuple[float, Change]] = [
+            (self.rotation, lambda x: _rotate(x, around(self.rotation).deg2rad())),
+            (self.shift + self.zoom, move),
+            (self.brightness + self.contrast, expose),
+            (self.gamma, lambda x: x ** (1 + around(self.gamma))),
+        ]
+        return [
+            *((partial(torch.flip, dims=[n]), of_breast(0, 1) < 0.5) for n in flips if flips[n]),
+            *((change, draw(0, 1) < self.chance) for wanted, change in others if wanted),
+        ]
+
+
+def _uniform(groups: Tensor, low: float, high: float) -> Tensor:
+    """[image, 1, 1, 1], alike within each group."""
+    return torch.empty(len(groups), 1, 1, 1, device=groups.device).uniform_(low, high)[groups]
 
 
 def _rotate(x: Tensor, angle: Tensor) -> Tensor:
@@ -54,14 +104,14 @@ def _rotate(x: Tensor, angle: Tensor) -> Tensor:
     return _warp(x, rows)
 
 
-def _reposition(x: Tensor) -> Tensor:
-    angle, across, down = _uniform(x, -0.2, 0.2), _uniform(x, 0.85, 1.2), _uniform(x, 0.85, 1.15)
+def _reposition(x: Tensor, draw: Draw) -> Tensor:
+    angle, across, down = draw(-0.2, 0.2), draw(0.85, 1.2), draw(0.85, 1.15)
     left, right = (half.sum(dim=(2, 3), keepdim=True) for half in x.chunk(2, dim=3))
     inward = torch.where(left >= right, 1, -1)
     rows = (
         # The zoom is about the chest wall, which stays at its edge.
-        *(across * angle.cos(), -angle.sin(), inward * (across - 1 + _uniform(x, -0.05, 0.12))),
-        *(angle.sin(), down * angle.cos(), _uniform(x, -0.08, 0.08)),
+        *(across * angle.cos(), -angle.sin(), inward * (across - 1 + draw(-0.05, 0.12))),
+        *(angle.sin(), down * angle.cos(), draw(-0.08, 0.08)),
     )
     return _warp(x, rows)
 
@@ -72,7 +122,7 @@ def _warp(x: Tensor, rows: tuple[Tensor, ...]) -> Tensor:
     return functional.grid_sample(x, grid, align_corners=False)
 
 
-def _process(x: Tensor, breast: Tensor) -> Tensor:
+def _process(x: Tensor, breast: Tensor, draw: Draw) -> Tensor:
     """What digital systems do to an exposure, each to its own degree."""
     width = x.shape[-1]
 
@@ -83,12 +133,12 @@ def _process(x: Tensor, breast: Tensor) -> Tensor:
         return (2 - 2 * _blur(breast, sigma)).clamp(0, 1)
 
     thin_edge = (_mean(x, breast) - local_mean(x, width / 30)).clamp(min=0) * near_skin(width / 16)
-    x = x + _uniform(x, 0.3, 1) * thin_edge  # thickness equalisation
-    x = x - _uniform(x, 0, 0.6) * local_mean(x, width / 6)  # range compression
+    x = x + draw(0.3, 1) * thin_edge  # thickness equalisation
+    x = x - draw(0, 0.6) * local_mean(x, width / 6)  # range compression
     medium, fine = x - local_mean(x, width / 40), x - local_mean(x, width / 187)
-    x = x + _uniform(x, 0, 1.5) * medium + _uniform(x, 0, 2) * fine  # detail enhancement
-    x = x - _mean(x, breast) + _uniform(x, 0.22, 0.65)
-    return x + _uniform(x, 0, 0.4) * near_skin(width / 187)  # the skin line
+    x = x + draw(0, 1.5) * medium + draw(0, 2) * fine  # detail enhancement
+    x = x - _mean(x, breast) + draw(0.22, 0.65)
+    return x + draw(0, 0.4) * near_skin(width / 187)  # the skin line
 
 
 def _mean(x: Tensor, breast: Tensor) -> Tensor:

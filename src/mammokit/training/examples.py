@@ -10,9 +10,9 @@ from mammokit.cohort.samples import Samples
 from mammokit.core.errors import MammokitError
 from mammokit.core.progress import log
 from mammokit.core.wording import count, tally
-from mammokit.inference.images import Loaded, PixelSource
+from mammokit.inference.images import PHANTOM_MODEL, Loaded, PixelSource
 from mammokit.inference.outputs import run_head
-from mammokit.inference.prediction import refuse_real_images
+from mammokit.inference.prediction import real_images_refused
 from mammokit.models.model import Blueprint, Provenance
 from mammokit.models.network import Network
 from mammokit.models.task import Answered
@@ -58,14 +58,16 @@ def load_examples(
 ) -> Examples:
     """`split` only names the cohort's part in messages."""
     task = blueprint.task
+    cohort = task.eligible(cohort)
 
     def choose(samples: Samples) -> Samples:
         rows = np.flatnonzero(task.labelled(cohort, samples.table))
         return samples.take(rows[draw(samples.table.iloc[rows], most, seed)])
 
     loaded = source.load(cohort, blueprint.inputs, choose)
-    refuse_real_images(loaded, cohort)
     if not len(loaded.samples):
+        if PHANTOM_MODEL in loaded.unusable.values():
+            raise real_images_refused(cohort)
         any_label = task.labelled(cohort, cohort.exams[["exam_id"]]).any()
         why = tally(loaded.samples.reasons) if any_label else f"none has a {task.LABEL}"
         raise MammokitError(f"No exam in the {split} split of {cohort.name} can be used: {why}.")

@@ -1,5 +1,6 @@
 """The one training loop. It knows no task and no network in particular."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
 from math import ceil, inf, isfinite
@@ -9,6 +10,7 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from mammokit.core.errors import MammokitError
@@ -38,6 +40,9 @@ class Trainer:
         # Only whole batches keep the classes' shares.
         self.steps = max(1, size // self.settings.batch_size)
         self.epoch_size = min(size, self.steps * self.settings.batch_size)
+        images = train.samples.images
+        self.breasts = pd.factorize(images["patient_id"] + "/" + images["side"])[0]
+        self.halvings = 0
         self.optimiser = self._optimiser()
         self.schedule = self._schedule()
 
@@ -54,9 +59,10 @@ class Trainer:
         def is_over() -> bool:
             return len(state["epochs"]) >= settings.epochs or state["stalled"] == settings.patience
 
+        self.halvings = state.get("halvings", 0)
         if state["epochs"]:
             log.info("Resuming after epoch %d of %d.", len(state["epochs"]), settings.epochs)
-        elif not self.recipe.start_from:
+        elif "start_from" not in self.recipe.parents:
             drawn = self._draw(self.train, self.epoch_size, np.random.default_rng(settings.seed))
             self.recipe.task.start(self.network, self.train.targets[drawn])
         for name, saved in state.get("parts", {}).items():
@@ -71,6 +77,12 @@ class Trainer:
             state["stalled"] += 1
             if merit > state["best"] + settings.min_gain:
                 state |= {"best": merit, "stalled": 0}
+            is_warm = len(state["epochs"]) * self.steps >= settings.warm_up
+            is_flat = state["stalled"] and not state["stalled"] % settings.plateau
+            if settings.schedule == "plateau" and is_warm and is_flat:
+                state["halvings"] = self.halvings = self.halvings + 1
+                self.schedule.last_epoch -= 1  # The next step's rate was set before this halving.
+                self.schedule.step()
             if not state["stalled"] or settings.keep == "last":
                 state["kept"] = deepcopy(self.network.state_dict())
             state["parts"] = {} if is_over() else {n: p.state_dict() for n, p in parts.items()}
@@ -146,7 +158,12 @@ class Trainer:
         batch = make_batch(examples.samples, rows, fetch, self.device)
         features = batch.images
         if not self.encoded:
-            pixels = self.recipe.augmentation.apply(features) if self.network.training else features
+            pixels = features
+            if self.network.training:
+                breasts = np.unique(self.breasts[batch.rows], return_inverse=True)[1]
+                pixels = self.recipe.augmentation.apply(
+                    pixels, torch.tensor(breasts).to(self.device)
+                )
             mixed = self.network.training and self.settings.mixed_precision
             mixed = mixed and runtime.has_bfloat16(self.device)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
@@ -154,27 +171,35 @@ class Trainer:
         return self.network.head(features.float(), batch)
 
     def _optimiser(self) -> torch.optim.Optimizer:
-        weights = [weight for weight in self.network.parameters() if weight.requires_grad]
+        settings, encoder = self.settings, set(self.network.encoder.parameters())
+        kinds = defaultdict(list)
+        for weight in self.network.parameters():
+            if weight.requires_grad:
+                kinds[weight in encoder, weight.ndim > 1].append(weight)
         groups = [
             {
-                "params": [w for w in weights if w.ndim > 1],
-                "weight_decay": self.settings.weight_decay,
-            },
-            {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},  # norms, biases
+                "params": weights,
+                "lr": settings.learning_rate * (settings.encoder_rate if in_encoder else 1),
+                "weight_decay": settings.weight_decay * is_matrix,  # none on norms and biases
+            }
+            for (in_encoder, is_matrix), weights in sorted(kinds.items())
         ]
         kind = torch.optim.Adam if self.settings.optimiser == "adam" else torch.optim.AdamW
         return kind(groups, self.settings.learning_rate, fused=True)
 
     def _schedule(self) -> torch.optim.lr_scheduler.LRScheduler:
-        total = self.steps * self.settings.epochs
-        warm_up = ceil(0.15 * total)
+        settings, total = self.settings, self.steps * self.settings.epochs
+        is_cycle = settings.schedule == "one-cycle"
+        warm_up = ceil(0.15 * total) if is_cycle else settings.warm_up
+        least = 0 if is_cycle else min(1, settings.least_rate / settings.learning_rate)
 
         def factor(step: int) -> float:
-            if self.settings.schedule == "constant":
-                return 1.0
             if step < warm_up:
                 return (step + 1) / warm_up
-            return float(1 + np.cos(np.pi * (step - warm_up) / max(1, total - warm_up))) / 2
+            if settings.schedule in ("constant", "plateau"):
+                return max(least, 0.5**self.halvings)
+            fall = float(1 + np.cos(np.pi * (step - warm_up) / max(1, total - warm_up))) / 2
+            return least + (1 - least) * fall
 
         return torch.optim.lr_scheduler.LambdaLR(self.optimiser, factor)
 

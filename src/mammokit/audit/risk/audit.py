@@ -96,9 +96,9 @@ def _read(sources: Sources, settings: AuditSettings) -> tuple[dict[str, RiskRead
     values = {}
     for prefix in settings.risk:
         by_year = {year: table.number(name) for year, name in _columns(table, prefix).items()}
-        # A model leaves empty the years that it was never calibrated for.
-        given = {year: risk for year, risk in by_year.items() if risk.notna().any()}
-        values[prefix] = pd.DataFrame(given or by_year)
+        # A model leaves empty the late years that it was never calibrated for.
+        last = max([year for year, risk in by_year.items() if risk.notna().any()] or by_year)
+        values[prefix] = pd.DataFrame(by_year).loc[:, :last]
         sources.leave_out(values[prefix].isna().any(axis=1), UNSCORED)
     rows, models, remarks = sources.kept, {}, []
     for prefix, threshold in settings.thresholds(settings.risk).items():
@@ -132,6 +132,8 @@ def _about_years(table: Table, prefix: str, risks: pd.DataFrame) -> Iterator[str
             f"{_name(prefix, 0)} was not read, and {_name(prefix, 1)} is taken as the risk in the "
             "first year. If the columns count from 0, rename them."
         )
+    if (after := _name(prefix, max(risks) + 1)) in table:
+        yield f"{after} is empty, so the audit ends at year {max(risks)}."
     if falling := int((risks.diff(axis=1) < -_ROUNDING).any(axis=1).sum()):
         yield (
             f"In {count(falling, 'row')} {prefix} falls from one year to the next, "

@@ -2,8 +2,9 @@
 
 from torch import Tensor, nn
 
+from mammokit.cohort.samples import Inputs
 from mammokit.imaging.frame import Size
-from mammokit.models.backbones import PREACT_RESNET, BackboneSettings, Encoder
+from mammokit.models.backbones import PLAIN_CNN, PREACT_RESNET, BackboneSettings, Encoder
 from mammokit.models.batch import Batch
 from mammokit.models.network import Network, NetworkSettings, Outputs
 
@@ -22,9 +23,13 @@ class Classifier(Network):
 
 
 class Settings(BackboneSettings, NetworkSettings):
+    def check_inputs(self, inputs: Inputs) -> None:
+        if not inputs.current:
+            raise ValueError(f"{self.name} looks only at the current visit")
+
     def build(self, size: Size, outputs: int, *, for_training: bool) -> Network:
         network = Classifier(Encoder(self, size, for_training=for_training), outputs)
         # A random last layer sends noise into a pretrained encoder, but an untrained one needs it.
-        if self.pretrained and self.backbone != PREACT_RESNET:
+        if self.pretrained and self.backbone not in (PREACT_RESNET, PLAIN_CNN):
             nn.init.zeros_(network.last_layer.weight)
         return network

@@ -6,6 +6,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from mammokit.cohort.samples import Inputs
 from mammokit.imaging.frame import Size
 from mammokit.models.backbones import RESNET18, BackboneSettings, Encoder
 from mammokit.models.batch import Batch
@@ -78,6 +79,10 @@ class Settings(BackboneSettings, NetworkSettings):
         if self.hidden % self.heads:
             raise ValueError(f"{self.heads} heads do not divide a width of {self.hidden}")
         return self
+
+    def check_inputs(self, inputs: Inputs) -> None:
+        if not inputs.current:
+            raise ValueError(f"{self.name} looks only at the current visit")
 
     def build(self, size: Size, outputs: int, *, for_training: bool) -> Network:
         return Mirai(Encoder(self, size, for_training=for_training), self, outputs)

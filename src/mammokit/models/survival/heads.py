@@ -1,4 +1,4 @@
-"""Three readings of a linear layer's outputs as yearly risks, each with its loss.
+"""Readings of a linear layer's outputs as yearly risks, each with its loss.
 
 All speak in cumulative hazards, [exam, year]: the risk is 1 − exp(−hazard).
 """
@@ -83,4 +83,36 @@ class Discrete(Head):
         return censored_loss(functional.softplus(logits), truth).mean()
 
 
-HEADS: dict[str, Head] = {"additive": Additive(), "softplus": Softplus(), "discrete": Discrete()}
+class Ordinal(Head):
+    """OA-BreaCR's: a softmax over the year of diagnosis, whose last class is none of them."""
+
+    outputs = YEARS + 1
+
+    def cumulative(self, logits: Tensor) -> Tensor:
+        tails = logits.flip(1).logcumsumexp(dim=1).flip(1)
+        return (tails[:, :1] - tails[:, 1:]).clamp(min=LEAST_HAZARD)
+
+    def bias(self, hazard: Tensor) -> Tensor:
+        return functional.pad(hazard.log().expand(YEARS), (0, 1))
+
+    def loss(self, logits: Tensor, truth: Yearly) -> Tensor:
+        chances, classes = logits.softmax(dim=1), torch.arange(self.outputs).to(logits)
+        is_settled = truth.known[:, -1:]  # Her class is known.
+        target = torch.cat([truth.diagnosed, is_settled - truth.had[:, -1:]], dim=1)
+        mask = torch.cat([truth.known, is_settled], dim=1)
+        entropy = functional.binary_cross_entropy(chances, target, mask, reduction="sum")
+        mean = chances @ classes
+        variance = (chances * (classes - mean[:, None]).square()).sum(dim=1)
+        ordinal = 0.2 * (mean - target @ classes).square() / 2 + 0.05 * variance
+        settled = is_settled[:, 0]
+        return 5 * entropy / mask.sum().clamp(min=1) + ordinal @ settled / settled.sum().clamp(
+            min=1
+        )
+
+
+HEADS: dict[str, Head] = {
+    "additive": Additive(),
+    "softplus": Softplus(),
+    "discrete": Discrete(),
+    "ordinal": Ordinal(),
+}

@@ -25,6 +25,10 @@ class Observed(NamedTuple):
     def of(cls, targets: Tensor) -> "Observed":
         return cls(*targets.unbind(1))
 
+    def earlier(self, years: Tensor) -> "Observed":
+        """As seen from a prior."""
+        return self._replace(time=self.time + years, exposure=self.exposure + years)
+
     @property
     def is_case(self) -> Tensor:
         return (self.event > 0) & (self.time <= YEARS)

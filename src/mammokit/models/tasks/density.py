@@ -96,6 +96,9 @@ class Settings(Task):
         table.insert(0, SCORE_COLUMN, probabilities @ np.linspace(0, 1, self.outputs))
         return table
 
+    def salience(self, logits: Tensor) -> Tensor:
+        return logits.softmax(dim=1) @ torch.arange(self.outputs).to(logits)
+
 
 def _adjust(layer: nn.Linear, adjustment: Adjustment) -> None:
     weight, bias = (each.detach().cpu().double().numpy() for each in (layer.weight, layer.bias))

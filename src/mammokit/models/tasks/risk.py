@@ -13,11 +13,11 @@ from torch import Tensor
 from mammokit.audit.risk.readings import RiskReadings
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Samples
-from mammokit.cohort.schema import BREASTS
 from mammokit.core.errors import MammokitError
 from mammokit.core.progress import log
 from mammokit.core.vocabulary import RISK_YEARS
 from mammokit.core.wording import count
+from mammokit.models.breasts import by_exam, own_labels
 from mammokit.models.network import Network, Outputs
 from mammokit.models.survival import weights
 from mammokit.models.survival.heads import HEADS, as_risk
@@ -46,7 +46,9 @@ class Settings(Task):
         "For risks, adapt it to your own exams with follow-up"
     )
 
-    head: Literal["additive", "softplus", "discrete"] = "discrete"
+    head: Literal["additive", "softplus", "discrete", "ordinal"] = "discrete"
+    auxiliary_weight: float = Field(0.0, ge=0)  # of the loss on each of a network's side outputs
+    raw: bool = False  # whether to add the network's own yearly outputs, as raw_1 and so on
     # For a case-control cohort, one of: its exams' column of sampling weights, or the cancers per
     # woman per year of the population that it was drawn from.
     weight: str | None = None
@@ -91,7 +93,19 @@ class Settings(Task):
         network.last_layer.bias.data.copy_(HEADS[self.head].bias(hazard))
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        return HEADS[self.head].loss(outputs["logits"].float(), yearly(Observed.of(targets)))
+        head, observed = HEADS[self.head], Observed.of(targets)
+        loss = head.loss(outputs["logits"].float(), yearly(observed))
+        if self.auxiliary_weight and "auxiliary" in outputs:
+            logits = outputs["auxiliary"].float()
+            years = outputs.get("auxiliary_years_before", torch.zeros_like(logits[..., 0]))
+            for own, before in zip(logits.unbind(1), years.unbind(1), strict=True):
+                loss = loss + self.auxiliary_weight * head.loss(
+                    own, yearly(observed.earlier(before))
+                )
+        return loss + outputs["penalty"].mean() if "penalty" in outputs else loss
+
+    def salience(self, logits: Tensor) -> Tensor:
+        return HEADS[self.head].cumulative(logits)[:, -1].log()
 
     def loss_terms(self, targets: Tensor) -> float:
         return float(HEADS[self.head].terms(yearly(Observed.of(targets))).sum())
@@ -161,26 +175,18 @@ class Settings(Task):
         if calibration and calibration[-1].get("method") != "published":
             curves.append(Curve.parse(calibration[-1], "the model's calibration"))
         logits = outputs.get("logits", torch.empty(0, self.outputs))
-        risks = pd.DataFrame(as_risk(self._cumulative({"logits": logits}, curves)).numpy())
-        names = [f"risk{{}}_{year}" for year in RISK_YEARS] if curves else ["score{}"]
-        risks = risks.reindex(columns=range(YEARS)).iloc[:, -len(names) :]
 
-        def mean(rows: pd.DataFrame) -> pd.DataFrame:  # over a breast's images, and members
-            return risks.loc[rows.index].groupby(rows["exam_id"]).mean()
+        def risks(name: str, through: Sequence[Curve]) -> pd.DataFrame:
+            values = as_risk(self._cumulative({"logits": logits}, through)).numpy()
+            names = [f"{name}{{}}_{year}" for year in RISK_YEARS]
+            return pd.DataFrame(values).reindex(columns=range(YEARS)).set_axis(names, axis=1)
 
-        if "side" not in samples:
-            parts = {"": mean(samples)}
-        else:
-            parts = {end: mean(samples[samples["side"].isin([s])]) for end, s in BREASTS.items()}
-            left, right = parts.values()
-            parts = {"": left + right - left * right} | parts
-        named = (
-            each.set_axis([n.format(end) for n in names], axis=1) for end, each in parts.items()
-        )
-        table = pd.concat(named, axis=1)
-        return table.assign(
-            reason=pd.Series(ONE_BREAST, table.index).where(table.iloc[:, 0].isna())
-        )
+        raw = risks("raw", ())
+        parts = [risks("risk", curves) if curves else raw.iloc[:, -1].rename("score{}")]
+        table = pd.concat([*parts, *[raw] * self.raw], axis=1)
+        table = by_exam(table, samples, lambda left, right: left + right - left * right)
+        is_partial = table.iloc[:, 0].isna()
+        return table.assign(reason=pd.Series(ONE_BREAST, table.index).where(is_partial))
 
     def difference(self, exact: pd.DataFrame, other: pd.DataFrame) -> float:
         return float((other / exact - 1).abs().max(axis=None))
@@ -202,15 +208,8 @@ def _follow_up(
     cohort: Cohort, samples: pd.DataFrame
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Each sample's time and event: its breast's if it has a side, else the woman's."""
-    labels = cohort.table("labels").set_index("exam_id").reindex(samples["exam_id"])
-
-    def own(name: str) -> NDArray[np.float64]:
-        if "side" not in samples:
-            return labels[name].to_numpy(float, na_value=np.nan)
-        left, right = (labels[name + end].to_numpy(float, na_value=np.nan) for end in BREASTS)
-        return np.where(samples["side"].isin(["L"]), left, right)
-
-    time, event = own("time_years"), own("event")
-    if "side" in samples and np.isnan(time).all() and labels["time_years"].notna().any():
+    time, event = (own_labels(cohort, samples, name) for name in ("time_years", "event"))
+    of_women = own_labels(cohort, samples[["exam_id"]], "time_years")
+    if np.isnan(time).all() and not np.isnan(of_women).all():
         raise MammokitError(f"The labels of {cohort.name} are not per breast. Set unit=exam.")
     return np.where(np.isnan(event), np.nan, time), (event == 1) & (time >= 0)

@@ -26,7 +26,7 @@ presets:
     architecture: {frozen: true}
     training: {batch_size: 64, samples_at_once: 64, learning_rate: 1.0e-3}
   small:
-    architecture: {width: 8, hidden: 32, heads: 4, risk_factors: [], pretrained: false}
+    architecture: {width: 8, depth: 2, hidden: 32, heads: 4, risk_factors: [], pretrained: false}
     preprocessing: {size: [96, 80]}
     augmentation: {rotation: 0, positioning: true}
     training:
@@ -35,7 +35,8 @@ presets:
       batch_size: 32
       samples_at_once: 32
       optimiser: adamw
-      learning_rate: 6.0e-3
+      learning_rate: 2.0e-3
+      encoder_rate: 5
       gradient_limit: 1.0
       weight_decay: 5.0e-2
       schedule: one-cycle

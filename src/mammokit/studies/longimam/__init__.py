@@ -1,0 +1,9 @@
+"""The LongiMam study: what priors add to the current visit."""
+
+from mammokit.core.errors import require_models
+
+require_models()
+
+from mammokit.studies.longimam.experiment import run  # noqa: E402
+
+__all__ = ["run"]
