@@ -29,6 +29,7 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/predict.py
 	$(BIN)/python benchmarks/mirai.py
+	$(BIN)/python benchmarks/priors.py
 	$(BIN)/python benchmarks/cohorts.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/audit.py
@@ -42,3 +43,7 @@ evidence: install
 	$(BIN)/python evidence/follow_up.py
 	$(BIN)/python evidence/phantoms.py
 	$(BIN)/python evidence/risk_models.py
+	$(BIN)/python evidence/registration.py
+	$(BIN)/python evidence/longitudinal.py
+	$(BIN)/python evidence/full_size.py
+	$(BIN)/python evidence/studies.py

@@ -5,12 +5,6 @@ from scenarios import OUT, SEEDS, auc, interval, programme, recovered
 from mammokit import api
 
 WOMEN = 2000
-VARIANTS = [
-    ("lesion", "additive"),
-    ("lesion", "softplus"),
-    ("lesion", "discrete"),
-    ("no-signal", "additive"),
-]
 
 
 def observed_over_expected(risk, truth):
@@ -28,12 +22,14 @@ def judge(name, model, cohort, truth):
         f"{auc(risk, truth)} | {signal} | {observed_over_expected(risk, truth)} | "
         f"{min(yearly):.2f} to {max(yearly):.2f} |"
     )
+    return risk
 
 
 if __name__ == "__main__":
     print("| Model | Cases | Censored | AUC | Recovered | O/E at 5 years | O/E by year |")
-    for scenario, head in VARIANTS:
+    for scenario in ("lesion", "no-signal"):
         (_, train, _), (_, *test) = (programme(scenario, WOMEN, seed) for seed in SEEDS.values())
-        settings = {"preset": "small", "head": head}
-        model = api.train("mirai", train, out=OUT / f"mirai-{scenario}-{head}", settings=settings)
-        judge(f"`{scenario}`, {head}", model, *test)
+        model = api.train(
+            "mirai", train, out=OUT / f"mirai-{scenario}", settings={"preset": "small"}
+        )
+        judge(f"Mirai on `{scenario}`", model, *test)
