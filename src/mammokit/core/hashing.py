@@ -12,9 +12,13 @@ if TYPE_CHECKING:
 DIGITS = 32
 
 
-def hash_file(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    return sha256_of(path)[:DIGITS]
 
 
 def hash_bytes(data: bytes) -> str:

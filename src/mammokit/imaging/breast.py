@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mammokit.core.errors import UnusableError
-from mammokit.imaging.frame import Pixels, resize
+from mammokit.imaging.frame import Frame, Pixels, resize
 
 FEWEST_PIXELS = 48
 BLANK = "blank image"
@@ -41,6 +41,10 @@ def air_is_bright(pixels: Pixels) -> bool:
     rows, columns = (np.linspace(-1, 1, length) ** 4 for length in small.shape)
     weight = flat * np.add.outer(rows, columns)
     return bool(weight[level > 0.9].sum() > weight[level < 0.1].sum())
+
+
+def with_dark_air(frame: Frame) -> Frame:
+    return frame.with_pixels(1 - frame.pixels) if air_is_bright(frame.pixels) else frame
 
 
 def find_breast(pixels: Pixels) -> tuple[Pixels, float]:

@@ -80,10 +80,6 @@ class Preprocessing(Settings):
         return as_words(pixels) if self.storage == "uint16" else pixels.astype(np.float16)
 
 
-def _dark_air(frame: Frame, _: Size) -> Frame:
-    return frame.with_pixels(1 - frame.pixels) if breast.air_is_bright(frame.pixels) else frame
-
-
 def _mask_breast(frame: Frame, _: Size) -> Frame:
     share, air = breast.find_breast(frame.pixels)
     pixels = np.clip((frame.pixels - air) / (1 - air), 0, 1) * share
@@ -118,7 +114,7 @@ def _even_brightness(frame: Frame, _: Size) -> Frame:
 
 
 STEPS: dict[str, Callable[[Frame, Size], Frame]] = {
-    "dark-air": _dark_air,
+    "dark-air": lambda frame, _: breast.with_dark_air(frame),
     "mask-breast": _mask_breast,
     "upright": lambda frame, _: frame.upright(),
     "chest-wall-left": _chest_wall_left,

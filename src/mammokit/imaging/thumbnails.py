@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from mammokit.imaging.breast import air_is_bright
+from mammokit.imaging.breast import with_dark_air
 from mammokit.imaging.files import read_frame
 from mammokit.imaging.rendering import frames_in
 
@@ -26,7 +26,7 @@ def thumbnail(item: tuple[Path, NDArray[np.float64], int | None]) -> str:
     frame = read_frame(path, (_HEIGHT, _HEIGHT // 2), at)
     height = min(_HEIGHT, frame.size[0])
     frame = frame.resized((height, max(1, round(height * frame.size[1] / frame.size[0]))))
-    pixels = 1 - frame.pixels if air_is_bright(frame.pixels) else frame.pixels
+    pixels = with_dark_air(frame).pixels
     picture = Image.fromarray(np.rint(255 * pixels.clip(0, 1)).astype(np.uint8)).convert("RGB")
     for x, y, width, tall in frame.transform.boxes_from_source(boxes).tolist():
         ImageDraw.Draw(picture).rectangle((x, y, x + width, y + tall), outline="#3ddc84", width=2)

@@ -10,7 +10,7 @@ from torch.nn import functional
 from mammokit.core.errors import MammokitError, UnusableError
 from mammokit.core.output import write_json
 from mammokit.dicom.header import read_header
-from mammokit.imaging.breast import air_is_bright
+from mammokit.imaging.breast import with_dark_air
 from mammokit.imaging.files import read_frame, write_png
 from mammokit.imaging.frame import Frame, Pixels
 from mammokit.imaging.overlays import Panel, write_sheet
@@ -68,7 +68,7 @@ def _load(model: Model, path: Path) -> tuple[Frame, Frame]:
         whole, seen = read_frame(path), model.description.preprocessing.load(path)
     except UnusableError as error:
         raise MammokitError(f"{path} cannot be used: {error}.") from None
-    return whole.with_pixels(1 - whole.pixels) if air_is_bright(whole.pixels) else whole, seen
+    return with_dark_air(whole), seen
 
 
 def _check_pair(model: Model, *paths: Path) -> None:

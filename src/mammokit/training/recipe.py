@@ -83,12 +83,18 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.yaml"))
 
 
+def as_presets(given: Any) -> list[Any]:
+    """`preset` is none, one name, or a list of them."""
+    if isinstance(given, list):
+        return given
+    return [given] if given else []
+
+
 def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A built-in name or a YAML file, then each `preset`, then the other overrides."""
     overrides, values = dict(overrides or {}), _read(source)
     presets = values.pop("presets", {})
-    chosen = overrides.pop("preset", values.pop("preset", None)) or []
-    chosen = chosen if isinstance(chosen, list) else [chosen]
+    chosen = as_presets(overrides.pop("preset", values.pop("preset", None)))
     for preset in sorted(chosen, key=lambda name: name != "small"):  # The others refine it.
         if not isinstance(presets, dict) or not isinstance(presets.get(str(preset)), dict):
             raise unknown("preset", preset, map(str, presets))

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from mammokit.audit.settings import Uncertainty
 from mammokit.core.settings import OneOrMore
-from mammokit.training.recipe import Recipe, load_recipe
+from mammokit.training.recipe import Recipe, as_presets, load_recipe
 
 OURS, FROZEN = "lmv-net", "lmv-net-frozen"
 RIVALS = ("mirai-frozen", "mirai", "vmra-mar", "oa-breacr", "img-feat-align")
@@ -37,8 +37,7 @@ class StudySettings(Uncertainty):
 def recipe_of(name: str, overrides: Mapping[str, Any]) -> Recipe:
     """A rival takes the preset `small`, and those of the overrides that it has a setting for."""
     overrides = dict(overrides)
-    given = overrides.pop("preset", [])
-    presets = given if isinstance(given, list) else [given]
+    presets = as_presets(overrides.pop("preset", None))
     base, frozen = name.removesuffix("-frozen"), ["frozen"] * name.endswith("-frozen")
     if name not in RIVALS:
         own = [] if base == OURS else [base]

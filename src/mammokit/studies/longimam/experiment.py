@@ -16,7 +16,7 @@ from mammokit.studies.bench import Bench, split_settings
 from mammokit.studies.longimam.published import STEP_1, STEP_2
 from mammokit.studies.longimam.results import Step, summarise
 from mammokit.studies.request import Request
-from mammokit.training.recipe import Recipe, load_recipe
+from mammokit.training.recipe import Recipe, as_presets, load_recipe
 
 
 class StudySettings(Uncertainty):
@@ -34,8 +34,7 @@ def run(request: Request, folder: Path) -> Audit:
     ):
         if wrong := [name for name in names if name not in known]:
             raise unknown(what, wrong[0], known)
-    given = overrides.pop("preset", [])
-    presets = given if isinstance(given, list) else [given]
+    presets = as_presets(overrides.pop("preset", None))
     recipes = {
         name: load_recipe("longimam", overrides | {"preset": [*presets, name]})
         for name in settings.scenarios

@@ -1,6 +1,5 @@
 """From the three files of Mirai's release to a model."""
 
-import hashlib
 import math
 import re
 from pathlib import Path
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mammokit.core.errors import MammokitError
+from mammokit.core.hashing import sha256_of
 from mammokit.core.progress import log
 from mammokit.models.model import Blueprint, Description, Model, Provenance
 from mammokit.models.survival.recalibration import Curve
@@ -107,8 +107,7 @@ def _find(folder: Path, file: Released) -> Path | None:
 def _is_released(path: Path | None, file: Released, allow_unknown: bool) -> bool:
     if path is None:
         return False
-    with path.open("rb") as opened:
-        found = hashlib.file_digest(opened, "sha256").hexdigest()
+    found = sha256_of(path)
     if found != file.sha256 and not allow_unknown:
         raise MammokitError(
             f"{path} is not the released file: its SHA-256 is {found}, not {file.sha256}. "
