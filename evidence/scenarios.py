@@ -12,12 +12,12 @@ OUT = Path(__file__).parent / "out"
 SEEDS = {"train": 1, "test": 2}
 
 
-def programme(scenario, women, seed, images=True):
-    """The archive, its labelled cohort, and the truth by exam."""
-    archive = OUT / f"{scenario}-{women}-{seed}"
+def programme(scenario, women, seed, images=True, **options):
+    """The archive, its labelled cohort, and the truth by exam. `options` are the simulator's."""
+    archive = OUT / "-".join(map(str, [scenario, women, seed, *options]))
     cohort = archive / "cohort"
     if not (cohort / "splits.parquet").exists():
-        api.simulate(archive, women=women, seed=seed, scenario=scenario, images=images)
+        api.simulate(archive, women=women, seed=seed, scenario=scenario, images=images, **options)
         api.label(api.import_dataset("embed", archive, out=cohort))
         api.split(cohort, validation=0.2, test=0)
     truth = pd.read_csv(archive / "truth.csv", index_col="exam_id")

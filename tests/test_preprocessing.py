@@ -113,7 +113,7 @@ def test_a_white_frame_of_any_width_on_any_sides_is_ignored(widths, side, view):
     frame = Frame(np.pad(clean, widths, constant_values=1))
     steps = ("dark-air", "mask-breast", "chest-wall-left")
     for step in steps:
-        frame = STEPS[step](frame, frame.size)
+        frame = STEPS[step](frame, frame.size)(frame)
     assert (frame.transform.scale[1] < 0) == (side == "R")
     mask = frame.breast[:, :: -1 if side == "R" else 1] > 0.5
     assert overlap(mask, np.pad(find_breast(clean)[0] > 0.5, widths)) > 0.88

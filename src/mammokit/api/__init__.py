@@ -5,7 +5,7 @@ from mammokit.api.checks import doctor
 from mammokit.api.cohorts import export, import_dataset, index, render, simulate, split
 from mammokit.api.demonstration import demo
 from mammokit.api.labelling import explain_label, label
-from mammokit.api.modelling import adapt, import_mirai, predict, register, train
+from mammokit.api.modelling import adapt, embed, import_mirai, predict, register, train
 from mammokit.core.errors import MammokitError
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "audit",
     "demo",
     "doctor",
+    "embed",
     "explain_label",
     "export",
     "import_dataset",

@@ -24,6 +24,8 @@ def simulate(
     kinds: Sequence[str] = ("ffdm",),
     site: str | None = None,
     height: int | None = None,
+    slices: int | None = None,
+    imaged: int = 8,
     images: bool = True,
     exports: bool = False,
     workers: int | None = None,
@@ -37,8 +39,9 @@ def simulate(
     from mammokit.phantom import simulation
 
     who = {"women": women, "seed": seed, "scenario": scenario, "visits": visits, "site": site}
-    what = {"kinds": kinds, "height": height, "images": images, "exports": exports}
-    settings = simulation.Simulation.parse(who | what, "simulate")
+    what = {"kinds": kinds, "height": height, "slices": slices, "imaged": imaged}
+    written = {"images": images, "exports": exports}
+    settings = simulation.Simulation.parse(who | what | written, "simulate")
     with output_folder(Path(out), "simulation", force=force) as folder:
         simulation.simulate(settings, folder, workers)
     return Path(out)

@@ -122,6 +122,33 @@ def predict(
     return table
 
 
+def embed(
+    encoder: str | Path | Model,
+    cohort: str | Path | Cohort,
+    *,
+    out: str | Path | None = None,
+    split: str | None = None,
+    kinds: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    precision: str = "auto",
+    workers: int | None = None,
+    force: bool = False,
+) -> pd.DataFrame:
+    """Store the features that a timm backbone, a recipe or a model gives for each image.
+
+    Returns a row for each, with a `reason` if it failed. With `out`, the rows hold the features.
+    """
+    _get_ready(workers)
+    from mammokit.core.table_output import output_table
+    from mammokit.inference import embedding
+    from mammokit.training.encoders import open_encoder
+
+    with output_table(out, force=force) as write:
+        opened = _cohort_or_archive(cohort, split, workers)
+        model = open_encoder(encoder, settings or {}, opened).for_kinds(kinds)
+        return write(embedding.embed(model, opened, precision, workers, with_features=bool(out)))
+
+
 def register(
     model: str | Path | Model,
     prior: str | Path,

@@ -26,6 +26,7 @@ NAMES = {
     "flag_rate": "Flag rate",
     "detection_rate": "Cancers per 1,000",
     "auc_mirai": "Mirai’s AUC",
+    "auc_dbt": "The tomosynthesis paper’s AUC",
     "c_harrell": "Harrell’s C",
     "c_uno": "Uno’s C",
     "c_mirai": "Mirai’s C",

@@ -13,7 +13,7 @@ from mammokit.core.progress import log
 # In the order of the work. Each has a module here, with a function named `command`.
 COMMANDS = (
     *("demo", "simulate", "index", "import", "label", "split", "export", "render"),
-    *("train", "adapt", "import-mirai", "predict", "register", "audit", "study", "doctor"),
+    *("train", "adapt", "import-mirai", "embed", "predict", "register", "audit", "study", "doctor"),
 )
 
 app = typer.Typer(

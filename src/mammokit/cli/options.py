@@ -27,8 +27,12 @@ Encoding = Annotated[
 ]
 Kinds = Annotated[
     list[str] | None,
-    Option("--kind", metavar="K", help="Use only ffdm, synthetic or film images. Repeatable."),
+    Option(
+        "--kind", metavar="K", help="Use only ffdm, synthetic, tomosynthesis or film. Repeatable."
+    ),
 ]
+Split = Annotated[str | None, Option(metavar="S", help="Only this split's women.")]
+Precision = Annotated[str, Option(metavar="P", help="auto, float32 or bfloat16.")]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a setting, as in preset=small. Repeatable."),

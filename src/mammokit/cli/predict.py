@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mammokit import api
-from mammokit.cli.options import Force, Kinds, ModelName, OutTable, Workers
+from mammokit.cli.options import Force, Kinds, ModelName, OutTable, Precision, Split, Workers
 from mammokit.core.wording import count
 
 
@@ -14,9 +14,9 @@ def command(
         Path, Argument(metavar="INPUT", help="A cohort, or a folder of DICOM files.")
     ],
     out: OutTable,
-    split: Annotated[str | None, Option(metavar="S", help="Only this split's women.")] = None,
+    split: Split = None,
     kind: Kinds = None,
-    precision: Annotated[str, Option(metavar="P", help="auto, float32 or bfloat16.")] = "auto",
+    precision: Precision = "auto",
     explain: Annotated[
         Path | None, Option(metavar="DIR", help="Draw where the model looked, for each exam.")
     ] = None,

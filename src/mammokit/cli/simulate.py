@@ -17,7 +17,8 @@ def command(
     ] = "screening",
     visits: Annotated[int, Option(metavar="N", help="The most screens that a woman has.")] = 8,
     kind: Annotated[
-        list[str] | None, Option(metavar="K", help="ffdm (the default) or synthetic. Repeatable.")
+        list[str] | None,
+        Option(metavar="K", help="ffdm (the default), synthetic or tomosynthesis. Repeatable."),
     ] = None,
     site: Annotated[
         str | None, Option(metavar="NAME", help="north or south.  [default: both]")
@@ -25,6 +26,12 @@ def command(
     height: Annotated[
         int | None, Option(metavar="PIXELS", help="The images' height.  [default: the scenario's]")
     ] = None,
+    slices: Annotated[
+        int | None, Option(metavar="N", help="In each volume.  [default: by the height]")
+    ] = None,
+    imaged: Annotated[
+        int, Option(metavar="N", help="Only a woman's first N screens have images.")
+    ] = 8,
     images: Annotated[bool, Option(help="Write the DICOM files, or only the tables.")] = True,
     exports: Annotated[
         bool, Option("--exports", help="Write a hospital's and a registry's tables instead.")
@@ -42,6 +49,8 @@ def command(
         kinds=kind or ["ffdm"],
         site=site,
         height=height,
+        slices=slices,
+        imaged=imaged,
         images=images,
         exports=exports,
         workers=workers,

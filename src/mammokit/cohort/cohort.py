@@ -9,10 +9,13 @@ from typing import Self
 import pandas as pd
 
 from mammokit import __version__
+from mammokit.cohort.schema import BOX, conform
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.hashing import fingerprint, hash_file
 from mammokit.core.output import atomic, read_description, write_json
 from mammokit.core.settings import Settings
+from mammokit.imaging.scans import Scan
+from mammokit.stats.arrays import Floats
 
 FORMAT_VERSION = 1
 SIMULATED = "These records are simulated."
@@ -127,6 +130,26 @@ class Cohort:
                 'Put their new folder in "root" in its cohort.json.'
             )
         return [self.root / path for path in images["path"]]
+
+    def scans(self, images: pd.DataFrame) -> list[Scan]:
+        """One for each row, which may be any file of a series of slices."""
+        is_slice = images["slice"].notna() & images["rank"].notna()
+        slices = self.images[self.images["slice"].notna() & self.images["rank"].notna()]
+        slices = slices[slices["image_id"].isin(images["image_id"][is_slice])].sort_values("slice")
+        paths = self.paths(slices)
+        series = {
+            image: Scan(tuple(paths[row] for row in rows), len(rows))
+            for image, rows in slices.groupby("image_id").indices.items()
+        }
+        columns = images["image_id"], is_slice, images["frames"].fillna(1)
+        files = zip(self.paths(images), *(each.tolist() for each in columns), strict=True)
+        return [series[image] if many else Scan((path,), n) for path, image, many, n in files]
+
+    def boxes(self) -> dict[str, Floats]:
+        """The findings' boxes, [box, (x, y, width, height)], by image id."""
+        findings = conform("findings", self.tables.get("findings")).dropna(subset=BOX)
+        boxes = findings[BOX].to_numpy(float)
+        return {image: boxes[rows] for image, rows in findings.groupby("image_id").indices.items()}
 
     def save(self, folder: Path) -> None:
         for name in self.tables:

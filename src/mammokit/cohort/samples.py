@@ -14,6 +14,7 @@ from mammokit.core.settings import Settings
 from mammokit.core.vocabulary import SIDES, STANDARD_VIEWS
 from mammokit.core.wording import count
 
+Kind = Literal["ffdm", "synthetic", "film", "tomosynthesis"]
 ABSENT = -1
 PRIOR_GAP = pd.Timedelta(days=274)  # Nine months: anything closer is a work-up, not a prior.
 
@@ -22,9 +23,7 @@ class Inputs(Settings):
     """A model's needs. `kinds` is in order of preference; `views` must be there for each breast."""
 
     unit: Literal["image", "breast", "exam"] = "image"
-    kinds: tuple[Literal["ffdm", "synthetic", "film", "tomosynthesis"], ...] = Field(
-        ("ffdm", "synthetic", "film"), min_length=1
-    )
+    kinds: tuple[Kind, ...] = Field(("ffdm", "synthetic", "film"), min_length=1)
     views: tuple[Literal["CC", "MLO"], ...] = ()
     priors: int = Field(0, ge=0, le=16)  # at most; each has the `views` too
     all_priors: bool = False  # Fewer will not do.

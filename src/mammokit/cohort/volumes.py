@@ -5,6 +5,7 @@ import pandas as pd
 from mammokit.core.choices import first_text
 from mammokit.core.hashing import short_hashes
 from mammokit.dicom.kinds import PRODUCT_NAME, VOLUME_TAGS
+from mammokit.dicom.slices import LEAST_STEP, LONGEST_STEP, MISSING, REPEATED, UNPLACED
 
 # More single-frame images than this in one series and view are the slices of a volume.
 MOST_RETAKES = 12
@@ -61,9 +62,9 @@ def _order(slices: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     problems = {
         "a lone slice of a volume": places.size() == 1,
         "broken volume: one of its slices is left out": series["reason"].count() > 0,
-        "broken volume: its slices have no position or number": places.count() < places.size(),
-        "broken volume: two slices are in one place": steps.min() < 1e-3,
-        "broken volume: slices are missing": steps.max() > 1.5 * steps.min(),
+        UNPLACED: places.count() < places.size(),
+        REPEATED: steps.min() < LEAST_STEP,
+        MISSING: steps.max() > LONGEST_STEP * steps.min(),
     }
     return places.cumcount().where(place.notna()).astype("Int64"), first_text(
         problems, places.size().index

@@ -1,7 +1,7 @@
 """The one way that long work is spread over processes."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from dataclasses import dataclass
 from importlib import import_module
@@ -62,7 +62,7 @@ def run(
     workers: int | None = None,
     batch_size: int = 8,
     resume: tuple[Journal, Callable[[Item], str]] | None = None,
-) -> Iterator[Result[Value]]:
+) -> Generator[Result[Value], None, None]:
     """Apply `work` to each item in worker processes, and yield the results in the items' order.
 
     With `resume`, a journal and each item's key in it, values are saved as batches finish and

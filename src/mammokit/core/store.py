@@ -17,7 +17,7 @@ from mammokit.core.output import PARTIAL, atomic, write_json
 
 
 class Store:
-    """Arrays of one shape. `made_by` is everything but the image that decides their values.
+    """`made_by` is everything but the image that decides the arrays' values.
 
     Shards are never changed once written, so any number of runs can share a store.
     """
@@ -44,8 +44,10 @@ class Store:
         return None
 
     def put(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        if not arrays:
-            return
+        for shape in {array.shape for array in arrays.values()}:
+            self._write({key: array for key, array in arrays.items() if array.shape == shape})
+
+    def _write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         shard, stacked = self._folder / f"{uuid4().hex}.npy", np.stack(list(arrays.values()))
         checksums = {key: crc32(row.data) for key, row in zip(arrays, stacked, strict=True)}
         with atomic(shard) as partial:

@@ -3,7 +3,8 @@
 SIDES = ("L", "R")
 STANDARD_VIEWS = ("CC", "MLO")
 SPECIAL_VIEWS = ("ML", "LM", "LMO", "FB", "XCC", "XCCL", "XCCM", "SIO", "ISO", "AT", "CV", "TAN")
-KINDS = ("ffdm", "synthetic", "tomosynthesis", "film", "other")
+VOLUME = "tomosynthesis"
+KINDS = ("ffdm", "synthetic", VOLUME, "film", "other")
 DENSITIES = ("A", "B", "C", "D")
 SPLITS = ("train", "validation", "test")
 PROBABILITY_COLUMNS = ("p_a", "p_b", "p_c", "p_d")

@@ -14,6 +14,8 @@ from pydicom.tag import Tag
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.elements import DAMAGED, NOT_DICOM, dataset_start
 
+_LARGEST_READ = 2**20  # A longer value stays in the file until it is asked for.
+
 
 def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
@@ -27,7 +29,7 @@ def open_dicom(path: Path) -> Iterator[Dataset]:
         raise UnusableError(NOT_DICOM)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
-            yield dcmread(file, force=True)
+            yield dcmread(file, defer_size=_LARGEST_READ, force=True)
         except UnusableError:
             raise
         except Exception as error:

@@ -8,17 +8,18 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
-from pydicom.encaps import get_frame
+from pydicom.encaps import encapsulate
 from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.utils import as_pixel_options
 
 from mammokit.core.errors import UnusableError
 from mammokit.dicom import wavelet
-from mammokit.dicom.dataset import count_frames, first, text
+from mammokit.dicom.dataset import first, text
 from mammokit.dicom.elements import TRUNCATED
 from mammokit.dicom.kinds import NO_IMAGE
+from mammokit.dicom.pixel_data import pixel_element, read_frame_bytes
 
 MAX_PIXELS = 150_000_000
-_ITEM = b"\xfe\xff\x00\xe0"
 _START_OF_IMAGE, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xd9"
 _LOSSLESS_FRAME, _LS_FRAME, _SCAN = 0xC3, 0xF7, 0xDA
 _FRAMES = (0xC0, 0xC1, 0xC2, _LOSSLESS_FRAME, _LS_FRAME)
@@ -38,7 +39,7 @@ def decode(
     With `at_least` (rows, columns), it is halved as often as leaves it that large. JPEG 2000 files
     are then only partly decoded, which is several times as fast.
     """
-    if not dataset.get("PixelData"):
+    if pixel_element(dataset) is None:
         # pydicom returns nothing at all of a compressed file that ends early.
         is_cut = "Rows" in dataset or not dataset
         raise UnusableError(TRUNCATED if is_cut else NO_IMAGE)
@@ -52,10 +53,13 @@ def decode(
     room = min(rows / at_least[0], columns / at_least[1]) if at_least else 1
     levels = max(0, math.floor(math.log2(room)))
     # The declared syntax can be wrong, so the pixels themselves name their decoder.
-    if dataset.PixelData.startswith(_ITEM):
-        stored, done = _decode_stream(dataset, frame, levels)
+    data, is_compressed = read_frame_bytes(dataset, frame)
+    if is_compressed:
+        stored, done = _decode_stream(dataset, data, levels)
     else:
-        stored, done = _decode_native(dataset, frame), 0
+        is_big_endian = dataset.original_encoding[1] is False
+        syntax = uid.ExplicitVRBigEndian if is_big_endian else uid.ExplicitVRLittleEndian
+        stored, done = _decode_words(dataset, data, syntax), 0
     if levels > done:
         count = 2 ** max(dataset.BitsStored, int(stored.max()).bit_length())
         lowest = -count // 2 if _is_signed(dataset) else 0
@@ -63,11 +67,10 @@ def decode(
     return stored, 2**levels
 
 
-def _decode_stream(dataset: Dataset, frame: int, levels: int) -> tuple[NDArray[Any], int]:
+def _decode_stream(dataset: Dataset, stream: bytes, levels: int) -> tuple[NDArray[Any], int]:
     """The values, and how many of `levels` halvings the codec has made."""
-    stream = get_frame(dataset.PixelData, frame, number_of_frames=count_frames(dataset))
     if stream.startswith(_RLE_SEGMENTS):
-        return _decode_words(dataset, frame, uid.RLELossless), 0
+        return _decode_words(dataset, encapsulate([stream]), uid.RLELossless), 0
     is_jpeg = stream.startswith(_START_OF_IMAGE)
     stream = stream if is_jpeg else wavelet.bare_codestream(stream)
     if not stream:
@@ -120,23 +123,15 @@ def _has_sound_scan(stream: bytes) -> bool:
     return 1 <= scan[7] <= 7 and re.findall(b"\xff[^\0\xff]", scan[10:]) == [_END_OF_IMAGE]
 
 
-def _decode_native(dataset: Dataset, frame: int) -> NDArray[Any]:
-    size = dataset.Rows * dataset.Columns * count_frames(dataset) * dataset.BitsAllocated // 8
-    if len(dataset.PixelData) < size:
-        raise UnusableError(TRUNCATED)
-    is_big_endian = dataset.original_encoding[1] is False
-    syntax = uid.ExplicitVRBigEndian if is_big_endian else uid.ExplicitVRLittleEndian
-    return _decode_words(dataset, frame, syntax)
-
-
-def _decode_words(dataset: Dataset, frame: int, syntax: uid.UID) -> NDArray[Any]:
+def _decode_words(dataset: Dataset, data: bytes, syntax: uid.UID) -> NDArray[Any]:
     """Uncompressed and RLE pixels are whole words, whose spare bits may hold anything."""
-    dataset.file_meta.TransferSyntaxUID = syntax
+    options: Any = as_pixel_options(dataset, number_of_frames=1, pixel_keyword="PixelData")
+    options.pop("extended_offsets", None)
+    options.update(pixel_vr=pixel_element(dataset).VR, correct_unused_bits=False)
     words, _ = get_decoder(syntax).as_array(
-        dataset,
-        index=frame,
+        data,
         decoding_plugin="pydicom" if syntax.is_compressed else "",
-        correct_unused_bits=False,  # type: ignore[arg-type]
+        **options,
     )
     # Some writers give the word's top bit as HighBit wherever the values lie.
     below = (first(dataset, "HighBit") or 0) + 1 - dataset.BitsStored

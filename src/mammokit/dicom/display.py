@@ -1,6 +1,7 @@
 """The grayscale pipeline of PS3.3 C.11: stored values to brightness from 0 to 1, air dark."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +10,20 @@ from pydicom import Dataset
 from mammokit.dicom.dataset import first, functional_group, text, values
 
 
-def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.float32]:
-    """Every step works on the range of stored values; the pixels pass through one table."""
-    levels, offsets, padding = _levels(stored, dataset)
+def display(
+    stored: NDArray[Any], dataset: Dataset, frame: int, like: NDArray[Any] | None = None
+) -> NDArray[np.float32]:
+    """Every step works on the range of stored values; the pixels pass through one table.
+
+    Without a window, the range that is shown is that of the stored values `like`, else its own.
+    """
+    levels, offsets, padding, present = _levels(stored, dataset, like)
     rescaled = _modality_values(levels, dataset, frame)
 
     brightness = _values_of_interest(rescaled, dataset, frame)
     if brightness is None:
-        present = rescaled[_present(offsets) & ~padding]
-        low, high = (present.min(), present.max()) if present.size else (0, 0)
+        shown = rescaled[present() & ~padding]
+        low, high = (shown.min(), shown.max()) if shown.size else (0, 0)
         brightness = (rescaled - low) / ((high - low) or 1)
     brightness = brightness.clip(0, 1)
     if _is_inverted(dataset):
@@ -25,23 +31,25 @@ def display(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.fl
     return np.where(padding, 0, brightness).astype(np.float32)[offsets]
 
 
-def display_as_mirai(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.float32]:
+def display_as_mirai(
+    stored: NDArray[Any], dataset: Dataset, frame: int, like: NDArray[Any] | None = None
+) -> NDArray[np.float32]:
     """Mirai's 16 bits, from 0 to 1: GE's first table, else the image's own range.
 
     Unlike Mirai's code it inverts MONOCHROME1, and takes padding brighter than tissue for air.
     """
-    levels, offsets, padding = _levels(stored, dataset)
+    levels, offsets, padding, present = _levels(stored, dataset, like)
     rescaled = _modality_values(levels, dataset, frame)
     if "GE" in text(dataset, "Manufacturer") and (table := _table(dataset, "VOILUTSequence")):
         shown, bits = _through_table(rescaled, table, dataset)
         words = (2**bits - 1 - shown if _is_inverted(dataset) else shown) * 2.0 ** (16 - bits)
         if padding.any():
-            words[_glowing(words, padding, _present(offsets))] = words.min()
+            words[_glowing(words, padding, present())] = words.min()
     else:
         x = -rescaled if _is_inverted(dataset) else rescaled
-        present = _present(offsets)
-        x = np.where(_glowing(x, padding, present), x[present].min(), x)
-        low, high = x[present].min(), x[present].max()
+        seen = present()
+        x = np.where(_glowing(x, padding, seen), x[seen].min(), x)
+        low, high = x[seen].min(), x[seen].max()
         if first(dataset, "VOILUTFunction") == "SIGMOID":
             words = 65535 * _sigmoid(x, (low + high + 1) / 2, high - low + 1)
         else:
@@ -49,20 +57,23 @@ def display_as_mirai(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDAr
     return (words.clip(0, 65535) // 1 / 65535).astype(np.float32)[offsets]
 
 
-def _levels(
-    stored: NDArray[Any], dataset: Dataset
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
-    """The range of stored values, each pixel's place in it, and which of them are padding."""
-    lowest = min(0, int(stored.min()))
-    levels = np.arange(lowest, int(stored.max()) + 1)
-    offsets = stored if lowest == 0 else stored.astype(np.int32) - lowest
+class _Levels(NamedTuple):
+    values: NDArray[Any]  # the range of stored values
+    offsets: NDArray[Any]  # each pixel's place in it
+    padding: NDArray[np.bool_]
+    present: Callable[[], NDArray[np.bool_]]  # It takes a pass over the pixels.
+
+
+def _levels(stored: NDArray[Any], dataset: Dataset, like: NDArray[Any] | None) -> _Levels:
+    both = [stored] if like is None else [stored, like]
+    lowest = min(0, *(int(each.min()) for each in both))
+    levels = np.arange(lowest, max(int(each.max()) for each in both) + 1)
+    offsets = [each if lowest == 0 else each.astype(np.int32) - lowest for each in both]
     ends = _padding_range(dataset)
     padding = (levels >= ends[0]) & (levels <= ends[1]) if ends else np.zeros(len(levels), bool)
-    return levels, offsets, padding
-
-
-def _present(offsets: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.bincount(offsets.ravel()) > 0
+    return _Levels(
+        levels, offsets[0], padding, lambda: np.bincount(offsets[-1].ravel(), None, len(levels)) > 0
+    )
 
 
 def _glowing(

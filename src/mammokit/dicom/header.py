@@ -11,6 +11,7 @@ from mammokit.core.errors import UnusableError
 from mammokit.core.vocabulary import PHANTOM_UID_ROOT, STANDARD_VIEWS
 from mammokit.dicom.elements import ENDS_WITH_HEADER, TRUNCATED, Elements, read_elements
 from mammokit.dicom.kinds import Kind, image_type, read_kind
+from mammokit.dicom.slices import depth
 from mammokit.dicom.views import (
     IMPLANT_DISPLACED,
     SPECIMEN,
@@ -20,7 +21,7 @@ from mammokit.dicom.views import (
 )
 
 # Raised whenever `read_header` would answer differently, so that saved headers are read again.
-HEADER_VERSION = 3
+HEADER_VERSION = 4
 _LOSSY_SYNTAXES = tuple(f"1.2.840.10008.1.2.4.{suffix}" for suffix in (50, 51, 81))
 
 
@@ -197,10 +198,6 @@ def _pair(elements: Elements, keyword: str) -> tuple[float, float] | None:
 
 
 def _depth(elements: Elements) -> float | None:
-    """A slice's position along the normal of its plane."""
     position = elements.of_frame("PlanePositionSequence").numbers("ImagePositionPatient")
     cosines = elements.of_frame("PlaneOrientationSequence").numbers("ImageOrientationPatient")
-    if len(position) != 3 or len(cosines) != 6:
-        return None
-    (x, y, z), (a, b, c, d, e, f) = position, cosines
-    return x * (b * f - c * e) + y * (c * d - a * f) + z * (a * e - b * d)
+    return depth(position, cosines)

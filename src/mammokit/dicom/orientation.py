@@ -9,11 +9,15 @@ from mammokit.dicom.dataset import functional_group, text, values
 _LETTERS = ("RL", "AP", "FH")
 
 
-def is_upside_down(dataset: Dataset, frame: int) -> bool:
-    """Upright, the rows run towards her feet or, in a CC view, towards her other breast."""
+def side_of(dataset: Dataset, frame: int) -> str:
     anatomy = functional_group(dataset, "FrameAnatomySequence", frame)
     side = text(dataset, "ImageLaterality") or text(anatomy, "FrameLaterality")
-    return _downwards(dataset, frame) in ("H", side or text(dataset, "Laterality"))
+    return side or text(dataset, "Laterality")
+
+
+def is_upside_down(dataset: Dataset, frame: int) -> bool:
+    """Upright, the rows run towards her feet or, in a CC view, towards her other breast."""
+    return _downwards(dataset, frame) in ("H", side_of(dataset, frame))
 
 
 def _downwards(dataset: Dataset, frame: int) -> str | None:

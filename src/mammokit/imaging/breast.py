@@ -44,7 +44,7 @@ def air_is_bright(pixels: Pixels) -> bool:
 
 
 def with_dark_air(frame: Frame) -> Frame:
-    return frame.with_pixels(1 - frame.pixels) if air_is_bright(frame.pixels) else frame
+    return frame.inverted() if air_is_bright(frame.pixels) else frame
 
 
 def find_breast(pixels: Pixels) -> tuple[Pixels, float]:

@@ -1,12 +1,15 @@
 """DICOM, PNG and JPEG files as they are meant to be displayed."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+from pydicom import Dataset
 
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.dataset import count_frames, is_dicom, open_dicom
@@ -14,11 +17,12 @@ from mammokit.dicom.decoders import check_size, decode
 from mammokit.dicom.display import display, display_as_mirai, must_stay_whole
 from mammokit.dicom.elements import read_elements
 from mammokit.dicom.kinds import HOLOGIC_CONTAINER, is_hologic_container
-from mammokit.dicom.orientation import is_upside_down
+from mammokit.dicom.orientation import is_upside_down, side_of
 from mammokit.imaging.frame import Frame, Pixels, Size, Transform, as_words
 
 PICTURE_FORMATS = ("PNG", "JPEG")
 WINDOWS = {"header": display, "mirai": display_as_mirai}
+Stored = NDArray[Any]
 
 
 def read_frame(
@@ -27,15 +31,31 @@ def read_frame(
     """A 2D image or a volume's `frame`: whole, or no smaller than `at_least` if that is faster."""
     if not is_dicom(path):
         return Frame(_read_picture(path, _own_range if window == "mirai" else _from_deep))
-    if is_hologic_container(read_elements(path)):
-        raise UnusableError(f"it is {HOLOGIC_CONTAINER}")
-    with open_dicom(path) as dataset:
+    with open_image(path) as dataset:
         if frame is None and count_frames(dataset) > 1:
             raise UnusableError(f"a volume of {count_frames(dataset)} frames, not a 2D image")
-        frame = frame or 0
-        stored, step = decode(dataset, frame, None if must_stay_whole(dataset, frame) else at_least)
-        pixels = _as_blocks(WINDOWS[window](stored, dataset, frame), step)
-        return Frame(pixels, Transform((step, step)), upside_down=is_upside_down(dataset, frame))
+        return show(dataset, frame or 0, at_least, window)[0]
+
+
+def open_image(path: Path) -> AbstractContextManager[Dataset]:
+    if is_hologic_container(read_elements(path)):
+        raise UnusableError(f"it is {HOLOGIC_CONTAINER}")
+    return open_dicom(path)
+
+
+def show(
+    dataset: Dataset, frame: int, at_least: Size | None, window: str, like: Stored | None = None
+) -> tuple[Frame, Stored]:
+    """A frame, and the stored values that it shows, which another frame can be shown `like`."""
+    stored, step = decode(dataset, frame, None if must_stay_whole(dataset, frame) else at_least)
+    shown = Frame(
+        _as_blocks(WINDOWS[window](stored, dataset, frame, like), step),
+        Transform((step, step)),
+        upside_down=is_upside_down(dataset, frame),
+        side=side_of(dataset, frame),
+        number=frame,
+    )
+    return shown, stored
 
 
 def _as_blocks(coarse: Pixels, step: int) -> Pixels:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Self
 
 import cv2
@@ -57,6 +58,8 @@ class Frame:
     transform: Transform = Transform()
     breast: Pixels | None = None
     upside_down: bool = False  # by its header
+    side: str = ""  # likewise
+    number: int = 0  # among its file's frames
 
     @property
     def size(self) -> Size:
@@ -101,8 +104,20 @@ class Frame:
         corner = (0, at_right * (self.size[1] - size[1]))
         return self._moved(pixels, self.transform.then((1, 1), corner))
 
+    def inverted(self) -> Self:
+        return self.with_pixels(1 - self.pixels)
+
     def with_pixels(self, pixels: ArrayLike) -> Self:
         return replace(self, pixels=np.asarray(pixels, np.float32))
+
+
+def within_boxes(boxes: ArrayLike, size: Size) -> NDArray[np.bool_]:
+    """The pixels that any of the boxes touches."""
+    inside = np.zeros(size, bool)
+    for x, y, width, height in np.reshape(boxes, (-1, 4)).tolist():
+        top, bottom, left, right = (max(0, n) for n in (y, y + height, x, x + width))
+        inside[int(top) : ceil(bottom), int(left) : ceil(right)] = True
+    return inside
 
 
 def as_words(pixels: Pixels) -> NDArray[np.uint16]:

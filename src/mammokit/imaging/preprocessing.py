@@ -1,7 +1,8 @@
 """A model's preprocessing: a stored, versioned list of named steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,16 +12,18 @@ from pydantic import Field, field_validator, model_validator
 
 from mammokit.core.settings import Settings
 from mammokit.imaging import breast
-from mammokit.imaging.files import read_frame
-from mammokit.imaging.frame import Frame, Size, as_words
+from mammokit.imaging.frame import Frame, Size, Transform, as_words
+from mammokit.imaging.scans import Scan, read_slices
 
 Length = Annotated[int, Field(ge=32, le=8192)]
+Change = Callable[[Frame], Frame]
 
 
 class Preprocessing(Settings):
     """Decode, resample to `working_size`, apply `steps`, resample to `size` (rows, columns).
 
     Stored models depend on what each step does: a change in behaviour needs a new name.
+    A volume's middle slice decides what each step does to all of its slices.
     """
 
     version: Literal[1] = 1
@@ -50,20 +53,42 @@ class Preprocessing(Settings):
         return self
 
     def load(self, path: Path) -> Frame:
+        return self.middle(Scan((path,)))
+
+    def frames(self, scan: Scan, places: Sequence[int]) -> Iterator[Frame]:
         rows, columns = self.working_size or self.size
         margin = self.decode_margin
         at_least = (margin * rows, margin * columns) if margin else None
-        return self.apply(read_frame(path, at_least, window=self.window))
+        slices = read_slices(scan, places, at_least, self.window)
+        guide = next(slices)
+        done, changes = self._plan(guide)
+        for frame in slices:
+            yield done if frame is guide else reduce(lambda f, change: change(f), changes, frame)
+
+    def middle(self, scan: Scan) -> Frame:
+        return next(self.frames(scan, [scan.frames // 2]))
+
+    def transform(self, scan: Scan) -> Transform:
+        return self.middle(scan).transform
 
     def apply(self, frame: Frame) -> Frame:
+        return self._plan(frame)[0]
+
+    def _plan(self, frame: Frame) -> tuple[Frame, list[Change]]:
+        """The frame preprocessed, and the changes that did it."""
         breast.check_readable(frame.pixels)
-        canvas = self.working_size or self.size
-        frame = frame.resized(self._scaled(frame.size, canvas), self.resampler)
-        for step in self.steps:
-            frame = STEPS[step](frame, self.size)
-        if self.shape != "stretch":
-            frame = frame.on_canvas(canvas, at_right=breast.chest_wall_is_right(_breast_of(frame)))
-        return frame.resized(self.size, self.resampler)
+        canvas, changes = self.working_size or self.size, []
+        scaled = self._scaled(frame.size, canvas)
+        steps: list[Callable[[Frame, Size], Change]] = [
+            lambda *_: partial(Frame.resized, size=scaled, resampler=self.resampler),
+            *(STEPS[name] for name in self.steps),
+            *[lambda guide, _: _on_canvas(guide, canvas)] * (self.shape != "stretch"),
+            lambda _, size: partial(Frame.resized, size=size, resampler=self.resampler),
+        ]
+        for step in steps:
+            changes.append(step(frame, self.size))
+            frame = changes[-1](frame)
+        return frame, changes
 
     def _scaled(self, size: Size, canvas: Size) -> Size:
         if self.shape == "stretch":
@@ -75,49 +100,75 @@ class Preprocessing(Settings):
         return int(rows), int(columns)
 
     def pixels(self, path: Path) -> NDArray[Any]:
+        return self._stored(self.load(path))
+
+    def slices(self, part: tuple[Scan, Sequence[int]]) -> NDArray[Any]:
+        return np.stack([self._stored(frame) for frame in self.frames(*part)])
+
+    def _stored(self, frame: Frame) -> NDArray[Any]:
         """At the store's precision, so that a cached image equals a fresh one."""
-        pixels = self.load(path).pixels
+        pixels = frame.pixels
         return as_words(pixels) if self.storage == "uint16" else pixels.astype(np.float16)
 
 
-def _mask_breast(frame: Frame, _: Size) -> Frame:
-    share, air = breast.find_breast(frame.pixels)
-    pixels = np.clip((frame.pixels - air) / (1 - air), 0, 1) * share
-    return replace(frame.with_pixels(pixels), breast=share)
+def _only_if(needed: bool, change: Change) -> Change:
+    return change if needed else lambda frame: frame
+
+
+def _mask_breast(guide: Frame, _: Size) -> Change:
+    share, air = breast.find_breast(guide.pixels)
+
+    def mask(frame: Frame) -> Frame:
+        pixels = np.clip((frame.pixels - air) / (1 - air), 0, 1) * share
+        return replace(frame.with_pixels(pixels), breast=share)
+
+    return mask
 
 
 def _breast_of(frame: Frame) -> NDArray[np.float32]:
     return breast.find_breast(frame.pixels)[0] if frame.breast is None else frame.breast
 
 
-def _chest_wall_left(frame: Frame, _: Size) -> Frame:
-    return frame.mirrored() if breast.chest_wall_is_right(_breast_of(frame)) else frame
+def _wall_is_right(frame: Frame) -> bool:
+    return breast.chest_wall_is_right(_breast_of(frame))
 
 
-def _heavier_right(frame: Frame, _: Size) -> Frame:
+def _on_canvas(guide: Frame, canvas: Size) -> Change:
+    return partial(Frame.on_canvas, size=canvas, at_right=_wall_is_right(guide))
+
+
+def _hung(guide: Frame, _: Size) -> Change:
+    """As radiologists hang it. Some archives' direction cosines are wrong, so the pixels decide."""
+    return _only_if(_wall_is_right(guide) != (guide.side == "R"), Frame.mirrored)
+
+
+def _heavier_right(guide: Frame, _: Size) -> Change:
     """Mirai's way to put the chest wall on the right."""
-    quarter = frame.size[1] // 4
-    left, right = frame.pixels[:, :quarter].sum(), frame.pixels[:, -quarter:].sum()
-    return frame.mirrored() if left > right else frame
+    quarter = guide.size[1] // 4
+    left, right = guide.pixels[:, :quarter].sum(), guide.pixels[:, -quarter:].sum()
+    return _only_if(left > right, Frame.mirrored)
 
 
-def _crop_to_breast(frame: Frame, size: Size) -> Frame:
+def _crop_to_breast(guide: Frame, size: Size) -> Change:
     # Twice the final size: the last resampling then averages, which interpolation does not.
-    return frame.cropped(*breast.bounding_box(_breast_of(frame)), (2 * size[0], 2 * size[1]))
+    corner, extent = breast.bounding_box(_breast_of(guide))
+    return partial(Frame.cropped, corner=corner, extent=extent, size=(2 * size[0], 2 * size[1]))
 
 
-def _even_brightness(frame: Frame, _: Size) -> Frame:
+def _even_brightness(guide: Frame, _: Size) -> Change:
     """A gamma that puts tissue at mid-grey. Contrast is left alone: it tells of density."""
     # Each pixel counts by its brightness, so air and the mask's soft edge count for nothing.
-    level = np.clip(np.square(frame.pixels).sum() / max(frame.pixels.sum(), 1e-6), 0.15, 0.8)
-    return frame.with_pixels(frame.pixels ** np.float32(np.log(0.5) / np.log(level)))
+    level = np.clip(np.square(guide.pixels).sum() / max(guide.pixels.sum(), 1e-6), 0.15, 0.8)
+    return lambda frame: frame.with_pixels(frame.pixels ** np.float32(np.log(0.5) / np.log(level)))
 
 
-STEPS: dict[str, Callable[[Frame, Size], Frame]] = {
-    "dark-air": lambda frame, _: breast.with_dark_air(frame),
+# Each looks at one frame, and gives the change to make to it and to the rest of its volume.
+STEPS: dict[str, Callable[[Frame, Size], Change]] = {
+    "dark-air": lambda guide, _: _only_if(breast.air_is_bright(guide.pixels), Frame.inverted),
     "mask-breast": _mask_breast,
-    "upright": lambda frame, _: frame.upright(),
-    "chest-wall-left": _chest_wall_left,
+    "upright": lambda guide, _: Frame.upright,
+    "hung": _hung,
+    "chest-wall-left": lambda guide, _: _only_if(_wall_is_right(guide), Frame.mirrored),
     "heavier-right": _heavier_right,
     "crop-to-breast": _crop_to_breast,
     "even-brightness": _even_brightness,

@@ -1,28 +1,37 @@
 """A cohort's images as pixels or features. Each is computed once, and kept in the store."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from math import prod
+from tempfile import TemporaryFile
+from time import monotonic
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, Samples, build_samples
-from mammokit.core.cache import Journal
+from mammokit.core.cache import Journal, cache_folder
 from mammokit.core.errors import MammokitError
-from mammokit.core.hashing import file_state, hash_file
+from mammokit.core.hashing import file_state, fingerprint, hash_file
 from mammokit.core.progress import progress
 from mammokit.core.runner import run
 from mammokit.core.store import Memory, Store
 from mammokit.imaging.preprocessing import Preprocessing
+from mammokit.imaging.scans import Scan
 from mammokit.inference import runtime
+from mammokit.inference.decoding import Part, split_stored, stream_slices
+from mammokit.models.batch import Fetch
 from mammokit.models.model import Model, fingerprint_of
 
 PHANTOM_MODEL = "the model was trained on phantoms, and this is a real image"
-# Decoding and the network take turns, each with every core, on this many pixels at a time.
+# The network takes this many pixels at a time, while the workers decode a little way ahead.
 _PIXELS_PER_TURN = 20_000_000
+# Finished images are stored once they are this many bytes, or have waited this many seconds.
+_SHARD_BYTES, _SHARD_SECONDS = 40_000_000, 20
 Value = TypeVar("Value")
 
 
@@ -34,31 +43,54 @@ class Loaded:
     store: Store | Memory
     hashes: dict[str, str]  # by image id
     unusable: dict[str, str]  # reasons, by image id
+    matrix: NDArray[Any] | None = field(default=None, repr=False)  # once they are `packed`
 
-    def fetcher(self) -> Callable[[int], NDArray[Any]]:
-        keys = [self.hashes[image] for image in self.samples.images["image_id"]]
+    def fetcher(self) -> Fetch:
+        if self.matrix is not None:
+            return self.matrix.__getitem__
+        keys = [self.hashes[image] for image in self.samples.images["image_id"].tolist()]
 
-        def fetch(row: int) -> NDArray[Any]:
-            array = self.store.get(keys[row])
-            if array is None:
-                raise MammokitError("The cache was changed during the run. Run the command again.")
-            return array
+        return lambda row: _stored(self.store, keys[row])
 
-        return fetch
+    def packed(self) -> "Loaded":
+        """For many passes: checked once, and mapped from one file, which memory may cache."""
+        fetch, rows = self.fetcher(), len(self.samples.images)
+        with TemporaryFile(dir=cache_folder()) as file:
+            file.writelines(fetch(row).data for row in range(rows))
+            file.flush()
+            matrix = np.memmap(file, fetch(0).dtype, "r", shape=(rows, *fetch(0).shape))
+        return replace(self, matrix=np.asarray(matrix))
+
+
+def _stored(store: Store | Memory, key: str) -> NDArray[Any]:
+    if (array := store.get(key)) is None:
+        raise MammokitError("The cache was changed during the run. Run the command again.")
+    return array
 
 
 def hash_images(
     cohort: Cohort, images: pd.DataFrame, workers: int | None
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Content hashes, and the reasons of the images that have none, by image id."""
-    paths = cohort.paths(images)
+    scans = dict(zip(images["image_id"].tolist(), cohort.scans(images), strict=True))
+    paths = [path for scan in scans.values() for path in scan.paths]
     resume = Journal("hashes"), file_state
     results = run(hash_file, paths, label="Hashing", workers=workers, batch_size=64, resume=resume)
-    pairs = list(zip(images["image_id"], results, strict=True))
-    return {i: r.value for i, r in pairs if r.value}, {i: r.reason for i, r in pairs if r.reason}
+    hashes, failed = {}, {}
+    for image, scan in scans.items():
+        own = [next(results) for _ in scan.paths]
+        if reasons := [each.reason for each in own if each.reason]:
+            failed[image] = reasons[0]
+        else:
+            digests = [str(each.value) for each in own]
+            hashes[image] = digests[0] if len(own) == 1 else fingerprint(digests)
+    results.close()
+    return hashes, failed
 
 
 class PixelSource:
+    """It keeps a 2D image as [row, column], and a volume as [slice, row, column]."""
+
     label = "Decoding"
 
     def __init__(self, preprocessing: Preprocessing, workers: int | None) -> None:
@@ -71,53 +103,100 @@ class PixelSource:
     ) -> Loaded:
         """Build samples, and again whenever an image fails, so that a retake can stand in."""
         hashes: dict[str, str] = {}
-        unusable = self._refused(cohort)
+        unusable = self.refused(cohort)
         while True:
             samples = build_samples(cohort, inputs, unusable)
             samples = choose(samples) if choose else samples
             new = samples.images[~samples.images["image_id"].isin(list(hashes))]
-            found, failed = hash_images(cohort, new, self.workers)
-            failed |= self._fill(cohort, new[new["image_id"].isin(list(found))], found)
+            found, failed = self.fill(cohort, new)
             hashes |= found
             unusable |= failed
             if not failed:
                 return Loaded(samples, self.store, hashes, unusable)
 
-    def _refused(self, cohort: Cohort) -> dict[str, str]:
+    def fill(self, cohort: Cohort, images: pd.DataFrame) -> tuple[dict[str, str], dict[str, str]]:
+        """Store the absent ones. Returns hashes, and the failures' reasons, by image id."""
+        hashes, failed = hash_images(cohort, images, self.workers)
+        absent = [image for image, key in hashes.items() if self.store.get(key) is None]
+        todo = images[images["image_id"].isin(absent)]
+        scans = dict(
+            zip(map(hashes.__getitem__, todo["image_id"]), cohort.scans(todo), strict=True)
+        )
+        reasons: dict[str, str] = {}
+        waiting: dict[str, NDArray[Any]] = {}
+        size, since = 0, monotonic()
+        try:
+            for key, array in self._compute(scans, reasons):
+                waiting[key], size = array, size + array.nbytes
+                if size > _SHARD_BYTES or monotonic() - since > _SHARD_SECONDS:
+                    self.store.put(waiting)
+                    waiting, size, since = {}, 0, monotonic()
+        finally:
+            self.store.put(waiting)
+        return hashes, failed | {i: reasons[key] for i, key in hashes.items() if key in reasons}
+
+    def stored(self, key: str) -> NDArray[Any]:
+        return _stored(self.store, key)
+
+    def refused(self, cohort: Cohort) -> dict[str, str]:
+        """The reasons, by image id, of those that it will not take."""
         return {}
 
     def _convert(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """Something for each slice."""
         return pixels
 
-    def _fill(self, cohort: Cohort, images: pd.DataFrame, hashes: dict[str, str]) -> dict[str, str]:
-        absent = [self.store.get(hashes[image]) is None for image in images["image_id"]]
-        todo = images.loc[absent]
-        turn = max(8, _PIXELS_PER_TURN // int(np.prod(self.preprocessing.size)))
-        failed: dict[str, str] = {}
-        with progress(self.label, len(todo)) as advance:
-            for start in range(0, len(todo), turn):
-                part = todo.iloc[start : start + turn]
-                pixels = dict(self._decode(cohort, part, hashes, failed))
-                if pixels:
-                    converted = self._convert(np.stack(list(pixels.values())))
-                    self.store.put(dict(zip(pixels, converted, strict=True)))
-                advance(len(part))
-        return failed
+    def _join(self, so_far: NDArray[Any] | None, slices: int, more: NDArray[Any]) -> NDArray[Any]:
+        """What is kept of a scan whose first `slices` gave `so_far`, and its next gave `more`."""
+        if so_far is None:
+            return more[0] if len(more) == 1 else more
+        return np.concatenate([so_far, more])
 
-    def _decode(
-        self, cohort: Cohort, images: pd.DataFrame, hashes: dict[str, str], failed: dict[str, str]
+    def _compute(
+        self, scans: Mapping[str, Scan], reasons: dict[str, str]
     ) -> Iterator[tuple[str, NDArray[Any]]]:
-        stored = {image: self.pixels.get(hashes[image]) for image in images["image_id"]}
-        yield from ((hashes[image], each) for image, each in stored.items() if each is not None)
-        images = images[[each is None for each in stored.values()]]
-        results = run(
-            self.preprocessing.pixels, cohort.paths(images), label=None, workers=self.workers
-        )
-        for image, result in zip(images["image_id"], results, strict=True):
-            if result.value is None:
-                failed[image] = str(result.reason)
+        so_far, slices = None, 0
+        with progress(self.label, len(scans)) as advance:
+            for key, part in self._converted(self._parts(scans)):
+                if part.pixels is None:
+                    reasons[key] = str(part.reason)
+                else:
+                    so_far = self._join(so_far, slices, part.pixels)
+                    slices += len(part.pixels)
+                    if part.is_last:
+                        yield key, so_far
+                if part.is_last:
+                    so_far, slices = None, 0
+                    advance(1)
+
+    def _converted(self, parts: Iterator[tuple[str, Part]]) -> Iterator[tuple[str, Part]]:
+        most = max(8, _PIXELS_PER_TURN // prod(self.preprocessing.size))
+        while turn := list(_taking(parts, most)):
+            arrays = [part.pixels for _, part in turn if part.pixels is not None]
+            if arrays:
+                ends = np.cumsum([len(array) for array in arrays])
+                converted = iter(np.split(self._convert(np.concatenate(arrays)), ends))
+            for key, part in turn:
+                yield key, part if part.pixels is None else part._replace(pixels=next(converted))
+
+    def _parts(self, scans: Mapping[str, Scan]) -> Iterator[tuple[str, Part]]:
+        """From stored pixels where there are any."""
+        keys = []
+        for key in scans:
+            if (stored := self.pixels.get(key)) is None:
+                keys.append(key)
             else:
-                yield hashes[image], result.value
+                yield from ((key, part) for part in split_stored(stored))
+        for part in stream_slices([scans[key] for key in keys], self.preprocessing, self.workers):
+            yield keys[part.scan], part
+
+
+def _taking(parts: Iterator[tuple[str, Part]], slices: int) -> Iterator[tuple[str, Part]]:
+    for key, part in parts:
+        yield key, part
+        slices -= 0 if part.pixels is None else len(part.pixels)
+        if slices <= 0:
+            return
 
 
 class FeatureSource(PixelSource):
@@ -142,7 +221,7 @@ class FeatureSource(PixelSource):
             )
         )
 
-    def _refused(self, cohort: Cohort) -> dict[str, str]:
+    def refused(self, cohort: Cohort) -> dict[str, str]:
         if self.model.description.trained_on.data != "phantom":
             return {}
         real = cohort.images["rank"].notna() & ~cohort.images["phantom"]
@@ -151,6 +230,14 @@ class FeatureSource(PixelSource):
     def _convert(self, pixels: NDArray[Any]) -> NDArray[Any]:
         with runtime.threads(self.workers):
             return self.encode(pixels)
+
+    def _join(self, so_far: NDArray[Any] | None, slices: int, more: NDArray[Any]) -> NDArray[Any]:
+        if so_far is None and len(more) == 1:
+            return more[0]
+        parts, counts = torch.from_numpy(more), [1] * len(more)
+        if so_far is not None:
+            parts, counts = torch.cat([parts, torch.from_numpy(so_far)[None]]), [*counts, slices]
+        return self.model.network.merge(parts, torch.tensor(counts)).numpy()
 
 
 def for_each_member(

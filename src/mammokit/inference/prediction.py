@@ -12,10 +12,11 @@ from mammokit.cohort.samples import Inputs, why_unusable
 from mammokit.core.errors import MammokitError
 from mammokit.core.progress import progress
 from mammokit.core.table_output import write_table
-from mammokit.inference import runtime
-from mammokit.inference.explanation import check_explainable, write_explanations
+from mammokit.inference.explanation import write_explanations
 from mammokit.inference.images import PHANTOM_MODEL, Loaded, for_each_member, hash_images
 from mammokit.inference.outputs import run_head
+from mammokit.inference.precision import could_be_faster
+from mammokit.inference.saliency import check_explainable
 from mammokit.models.maps import MapEncoder
 from mammokit.models.model import Model
 from mammokit.models.network import concatenate
@@ -23,13 +24,14 @@ from mammokit.models.network import concatenate
 # The most that bfloat16 may move an answer on the trial exams, if it is to be used unasked.
 AGREEMENT = 0.003
 _TRIAL_WOMEN = 8
-_MOST_STORED_BYTES, _HELD_BYTES = 200_000, 300_000_000
+MOST_STORED_BYTES, _HELD_BYTES = 200_000, 300_000_000
 
 
 def predict(
     model: Model, cohort: Cohort, precision: str, workers: int | None, pictures: Path | None = None
 ) -> pd.DataFrame:
     model.description.task.check_answers()
+    model = model.for_known_kinds()
     if pictures:
         check_explainable(model)
     precision = choose_precision(model, cohort, precision, workers)
@@ -97,13 +99,9 @@ def answer(
 
 def choose_precision(model: Model, cohort: Cohort, precision: str, workers: int | None) -> str:
     """`auto` is bfloat16 only where the hardware has it and a trial shows that it agrees."""
-    runtime.check_precision(precision)
-    if precision != "auto":
-        return precision
     women = cohort.images.loc[cohort.images["selected"], "patient_id"].unique()
-    is_tiled = runtime.is_tiled(model.members[0], model.description.preprocessing.size)
-    if len(women) < 8 * _TRIAL_WOMEN or is_tiled or not runtime.has_bfloat16(runtime.best_device()):
-        return "float32"
+    if not could_be_faster(model, precision) or len(women) < 8 * _TRIAL_WOMEN:
+        return precision.replace("auto", "float32")
     trial = cohort.of_women(women[:: len(women) // _TRIAL_WOMEN])
     exact, fast = (
         answer(model, trial, each, workers)[0].select_dtypes("number")
@@ -117,7 +115,7 @@ def unstored_bytes(model: Model) -> int:
     """Of an image's features, if an archive's would fill the disk; else 0."""
     encoder = model.members[0].encoder
     size = 4 * encoder.values if isinstance(encoder, MapEncoder) else 0
-    return size if size > _MOST_STORED_BYTES else 0
+    return size if size > MOST_STORED_BYTES else 0
 
 
 def real_images_refused(cohort: Cohort) -> MammokitError:

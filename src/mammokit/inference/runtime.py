@@ -1,10 +1,11 @@
 """Where and how `encode` runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property, partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from mammokit.core.errors import unknown
 from mammokit.core.heap import keep_heap
 from mammokit.core.runner import count_workers
 from mammokit.imaging.frame import Size
-from mammokit.inference import tiles
+from mammokit.inference import tiles, transformers
 from mammokit.models.batch import as_floats
 from mammokit.models.network import Network
 from mammokit.models.resnet18 import ResNet18
 
 PRECISIONS = ("auto", "float32", "bfloat16")
+_LARGE = 100_000  # pixels
 
 
 def best_device() -> torch.device:
@@ -62,10 +64,15 @@ class Encoding:
     def __init__(self, network: Network, size: Size, precision: str) -> None:
         self._device, self._network = place(network.eval()), network
         self._mixed = precision == "bfloat16"
-        self._tiled = not self._mixed and is_tiled(network, size)
+        self._faster: Callable[[Any], torch.nn.Module] | None = None
+        if not self._mixed and is_tiled(network, size):
+            self._faster = tiles.TiledResNet
+        elif self._mixed and self._device.type == "cpu" and prod(size) > _LARGE:
+            is_fit = transformers.fits(getattr(network.encoder, "backbone", None))
+            self._faster = transformers.streamlined if is_fit else None
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
-        if self._tiled:
+        if self._faster:
             return self._image_by_image(pixels)
         # A processor is fastest while a batch's maps fit its cache.
         step = max(1, (600_000 if self._device.type == "cpu" else 16_000_000) // pixels[0].size)
@@ -80,14 +87,14 @@ class Encoding:
             return network.encode(as_floats(pixels.to(self._device))).float()
 
     @cached_property
-    def _in_tiles(self) -> Network:
+    def _rebuilt(self) -> Network:
         network: Any = deepcopy(self._network)
-        network.encoder.backbone = tiles.TiledResNet(network.encoder.backbone)
+        network.encoder.backbone = self._faster and self._faster(network.encoder.backbone)
         return network
 
     def _image_by_image(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
-        """A tile's steps are too small to share out, so each core takes an image."""
-        cores, encode = torch.get_num_threads(), partial(self._encode, self._in_tiles)
+        """A tile's steps, or a head's, are too small to share out, so each core takes an image."""
+        cores, encode = torch.get_num_threads(), partial(self._encode, self._rebuilt)
         with (
             threads(1),
             ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool,

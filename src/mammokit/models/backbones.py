@@ -1,9 +1,10 @@
 """Image encoders: our own, or any of timm's."""
 
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeInt
@@ -52,8 +53,11 @@ class Encoder(nn.Module):
     """From [image, row, column] to one vector of `features` values per image."""
 
     normalisation: Tensor
+    KEEPS_MAPS: ClassVar[bool] = False
 
-    def __init__(self, settings: BackboneSettings, size: Size, *, for_training: bool) -> None:
+    def __init__(
+        self, settings: BackboneSettings, size: Size, *, for_training: bool, check: bool = True
+    ) -> None:
         super().__init__()
         depth = settings.depth or (6 if settings.backbone == PLAIN_CNN else 4)
         if settings.depth and (
@@ -86,16 +90,25 @@ class Encoder(nn.Module):
             self.backbone = _from_timm(settings, size, for_training and settings.pretrained)
             normalisation = [fmean(self.backbone.pretrained_cfg[key]) for key in ("mean", "std")]
             self.features = self.backbone.head_hidden_size
+            if self.KEEPS_MAPS and not self.stages:
+                self.stages = [len(self.backbone.feature_info) - 1]
             if self.stages:
-                self.features = sum(self.backbone.feature_info[at]["num_chs"] for at in self.stages)
+                described = [self.backbone.feature_info[at] for at in self.stages]
+                self.features = sum(stage["num_chs"] for stage in described)
+                first = next(m for m in self.backbone.modules() if isinstance(m, nn.Conv2d))
+                stride = min(stage["reduction"] for stage in described)
+                self.grid = Grid(stride, pooled=first.kernel_size == first.stride)
         self.register_buffer("normalisation", torch.tensor(normalisation))
         self.requires_grad_(not settings.frozen)
-        if for_training:
-            self._check_fits(size, settings.backbone)
+        if for_training and check:
+            self.check_fits(size, settings.backbone, self)
 
-    def _check_fits(self, size: Size, name: str) -> None:
+    def check_fits(self, size: Size, name: str, apply: Callable[[Tensor], Any]) -> Any:
+        """What `apply` gives for a blank image."""
+        self.eval()
         try:
-            self.eval()(torch.zeros(1, *size))
+            with torch.no_grad():
+                return apply(torch.zeros(1, *size))
         except (RuntimeError, AssertionError):
             raise MammokitError(
                 f"{name} cannot take images of {size[0]} × {size[1]} pixels. "
@@ -106,14 +119,26 @@ class Encoder(nn.Module):
         return self.summarise(self.maps(pixels), pixels)
 
     def maps(self, pixels: Tensor) -> Tensor:
-        """[image, channel, row, column] from our backbones. timm's are already pooled."""
-        x = (pixels[:, None] - self.normalisation[0]) / self.normalisation[1]
+        """[image, channel, row, column], unless it is a timm backbone's and is pooled anyway."""
+        x = self._normalised(pixels)
         if not self.stages:
             return self.backbone(x)
         maps = self.backbone.forward_intermediates(
             x, indices=self.stages, stop_early=True, intermediates_only=True
         )
-        return torch.cat([self._pooled(each) for each in maps], dim=1)
+        return torch.cat([self._stage(each, pixels) for each in maps], dim=1)
+
+    def _normalised(self, pixels: Tensor) -> Tensor:
+        return (pixels[:, None] - self.normalisation[0]) / self.normalisation[1]
+
+    def _stage(self, maps: Tensor, pixels: Tensor) -> Tensor:
+        return self._pooled(maps)
+
+    def merge(self, features: Tensor, slices: Tensor) -> Tensor:
+        """Slices are pooled as places are."""
+        if self.pooling == "max":
+            return features.amax(dim=0)
+        return torch.tensordot((slices / slices.sum()).to(features), features, dims=1)
 
     def summarise(self, maps: Tensor, pixels: Tensor) -> Tensor:
         return self._pooled(maps)
@@ -145,7 +170,7 @@ def _from_timm(settings: BackboneSettings, size: Size, pretrained: bool | Path) 
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
         raise MammokitError(f"backbone: {name!r} is neither ours nor a timm name.{hint}")
     options: dict[str, Any] = {"pretrained": bool(pretrained), "in_chans": 1, "num_classes": 0}
-    if settings.image_pooling == "max":
+    if settings.image_pooling == "max" and not settings.stages:
         options["global_pool"] = "max"
     if isinstance(pretrained, Path):
         file = pretrained / "model.safetensors" if pretrained.is_dir() else pretrained

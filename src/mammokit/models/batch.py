@@ -11,7 +11,8 @@ from torch import Tensor
 
 from mammokit.cohort.samples import ABSENT, Samples, compact
 
-# An image's pixels [row, column] or its stored features, by its row in `Samples.images`.
+# An image's pixels, [row, column] or [slice, row, column], or its stored features, by its row in
+# `Samples.images`.
 Fetch = Callable[[int], NDArray[Any]]
 
 
@@ -22,6 +23,8 @@ class Batch:
     years_before: Tensor  # [sample, visit]
     covariates: Tensor  # [sample, covariate]
     rows: NDArray[np.int64] | None = None  # of `images` in `Samples.images`
+    slices: list[int] | None = None  # of each image, if any is a volume; `images` then has them all
+    boxes: Tensor | None = None  # [image, row, column], 1 within a finding's box
 
     @property
     def present(self) -> Tensor:
@@ -37,12 +40,16 @@ def make_batch(
     samples: Samples, rows: NDArray[np.intp], fetch: Fetch, device: torch.device
 ) -> Batch:
     used, index = compact(samples.index[rows])
-    arrays = np.stack([fetch(image) for image in used]), index
-    images, places = (torch.from_numpy(array).to(device) for array in arrays)
+    arrays, slices = [fetch(image) for image in used.tolist()], None
+    if any(array.ndim == 3 for array in arrays):
+        volumes = [array.reshape(-1, *array.shape[-2:]) for array in arrays]
+        arrays, slices = [each for volume in volumes for each in volume], list(map(len, volumes))
+    images, places = (torch.from_numpy(each).to(device) for each in (np.array(arrays), index))
     return Batch(
         as_floats(images),
         places,
         torch.from_numpy(samples.years_before[rows]).to(device),
         torch.from_numpy(samples.covariates[rows]).to(device),
         used,
+        slices,
     )

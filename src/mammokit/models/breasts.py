@@ -24,14 +24,18 @@ def by_exam(
     answers: pd.DataFrame,
     samples: pd.DataFrame,
     either: Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame],
+    of_views: str = "mean",
 ) -> pd.DataFrame:
-    """The mean over a breast's images and an ensemble's members, and `either` of two breasts.
+    """The mean over an ensemble's members, `of_views` over a breast's, and `either` of two breasts.
 
     The names of `answers` have `{}` where a breast's ending goes.
     """
 
     def mean(rows: pd.DataFrame) -> pd.DataFrame:
-        return answers.loc[rows.index].groupby(rows["exam_id"]).mean()
+        own = answers.loc[rows.index]
+        if "view" not in rows:
+            return own.groupby(rows["exam_id"]).mean()
+        return own.groupby([rows["exam_id"], rows["view"]]).mean().groupby("exam_id").agg(of_views)
 
     parts = {"": mean(samples)}
     if "side" in samples:

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mammokit.core.errors import MammokitError
 from mammokit.imaging.frame import Size
-from mammokit.models.backbones import OURS, BackboneSettings, Encoder
+from mammokit.models.backbones import BackboneSettings, Encoder
 
 
 class MapEncoder(Encoder):
     """An image's features are its map, then a `thumbnail` to register, flattened into one row."""
+
+    KEEPS_MAPS = True
 
     def __init__(
         self,
@@ -22,8 +23,6 @@ class MapEncoder(Encoder):
         for_training: bool,
         thumbnail: Size = (0, 0),
     ) -> None:
-        if settings.backbone not in OURS:
-            raise MammokitError(f"backbone: this network needs one of {', '.join(OURS)}.")
         self.thumbnail = thumbnail
         super().__init__(settings, size, for_training=for_training)
         self.shape = self.grid.shape(size)
@@ -31,6 +30,10 @@ class MapEncoder(Encoder):
     @property
     def values(self) -> int:
         return prod(self.shape) * self.features + prod(self.thumbnail)
+
+    def _stage(self, maps: Tensor, pixels: Tensor) -> Tensor:
+        shape = self.grid.shape((pixels.shape[1], pixels.shape[2]))
+        return maps if maps.shape[2:] == shape else functional.interpolate(maps, shape)
 
     def summarise(self, maps: Tensor, pixels: Tensor) -> Tensor:
         parts = [maps.permute(0, 2, 3, 1).flatten(1).float()]
@@ -51,4 +54,4 @@ class MapEncoder(Encoder):
         return features[:, -prod(self.thumbnail) :].detach().unflatten(1, (1, *self.thumbnail))
 
     def extra_repr(self) -> str:
-        return f"thumbnail={self.thumbnail}"
+        return f"{super().extra_repr()}, thumbnail={self.thumbnail}"

@@ -16,6 +16,7 @@ from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import fingerprint, hash_bytes
 from mammokit.core.output import read_description, write_json
 from mammokit.core.settings import Settings
+from mammokit.core.vocabulary import VOLUME
 from mammokit.imaging.preprocessing import Preprocessing
 from mammokit.models.network import Network, NetworkSettings
 from mammokit.models.registration.mammoregnet import MammoRegNet
@@ -112,6 +113,18 @@ class Model:
 
     def described(self, **changes: object) -> "Model":
         return Model(self.description.model_copy(update=changes), self.members)
+
+    def for_known_kinds(self) -> "Model":
+        """Volumes only if it has learned from volumes, and 2D images only if from 2D images."""
+        seen = {kind == VOLUME for kind in self.description.trained_on.kinds}
+        asked = self.description.inputs.kinds
+        kinds = [kind for kind in asked if not seen or (kind == VOLUME) in seen]
+        if not kinds:
+            raise MammokitError(
+                f"The model has learned only from {', '.join(self.description.trained_on.kinds)} "
+                f"images, so it has no answer for {', '.join(asked)}. Train or adapt one on those."
+            )
+        return self.for_kinds(kinds)
 
     def for_kinds(self, kinds: Sequence[str]) -> "Model":
         """The model taking these kinds of image in place of its own, if any are given."""

@@ -1,9 +1,11 @@
 """What every network offers: `encode` for each image, then `head` for each sample."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from mammokit.cohort.samples import Inputs
 from mammokit.core.settings import Settings
@@ -11,10 +13,17 @@ from mammokit.imaging.frame import Size
 from mammokit.models.batch import Batch
 
 Outputs = dict[str, Tensor]
+HEATMAP = "heatmap"  # the name of a map that is drawn on the original image too
+_PIXELS_AT_ONCE = 8_000_000
 
 
 def concatenate(parts: list[Outputs]) -> Outputs:
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]} if parts else {}
+
+
+def penalty(outputs: Outputs) -> Tensor | float:
+    """What a network adds to its task's loss."""
+    return outputs["penalty"].mean() if "penalty" in outputs else 0.0
 
 
 class Network(nn.Module, ABC):
@@ -24,6 +33,21 @@ class Network(nn.Module, ABC):
     def encode(self, pixels: Tensor) -> Tensor:
         """[image, row, column], from 0 to 1, to [image, ...]."""
         return self.encoder(pixels)
+
+    def merge(self, features: Tensor, slices: Tensor) -> Tensor:
+        """A volume's features from those of its parts, which have so many `slices` each."""
+        encoder: Any = self.encoder
+        return encoder.merge(features, slices.to(features.device))
+
+    def encode_batch(self, batch: Batch) -> Tensor:
+        """The features of each of a batch's images and volumes."""
+        if batch.slices is None:
+            return self.encode(batch.images)
+        parts = batch.images.split(max(1, _PIXELS_AT_ONCE // batch.images[0].numel()))
+        # Each part is run again for its gradient, so memory does not grow with a volume's depth.
+        encoded = [checkpoint(self.encode, part, use_reentrant=False) for part in parts[:-1]]
+        volumes = torch.cat([*encoded, self.encode(parts[-1])]).split(batch.slices)
+        return torch.stack([self.merge(each, torch.ones(len(each))) for each in volumes])
 
     @abstractmethod
     def head(self, features: Tensor, batch: Batch) -> Outputs:
@@ -53,6 +77,11 @@ class NetworkSettings(Settings, ABC):
     @property
     def aligns(self) -> bool:
         """Whether the network holds a `registration` that another model must give it."""
+        return False
+
+    @property
+    def uses_boxes(self) -> bool:
+        """Whether training gives it the boxes of the cohort's findings."""
         return False
 
     def check_inputs(self, inputs: Inputs) -> None:

@@ -31,6 +31,11 @@ class Answered(NamedTuple):
     def women(self) -> int:
         return int(self.samples["patient_id"].nunique())
 
+    def take(self, rows: NDArray[np.bool_]) -> "Answered":
+        kept = torch.from_numpy(rows)
+        outputs = {name: each[kept] for name, each in self.outputs.items()}
+        return Answered(outputs, self.targets[kept], self.samples[rows])
+
     @classmethod
     def join(cls, parts: Sequence["Answered"]) -> "Answered":
         outputs, targets, samples = map(list, zip(*parts, strict=True))
@@ -69,6 +74,10 @@ class Task(Settings, ABC):
 
     @abstractmethod
     def targets(self, cohort: Cohort, samples: Samples) -> Tensor: ...
+
+    def counted(self, targets: Tensor, *, held_out: bool) -> NDArray[np.bool_]:
+        """Which labelled samples train a network or, if `held_out`, judge it. All calibrate it."""
+        return np.ones(len(targets), bool)
 
     @abstractmethod
     def strata(self, targets: Tensor) -> NDArray[np.intp]:
@@ -115,9 +124,9 @@ class Task(Settings, ABC):
         An ensemble repeats `samples` for each member. No outputs give the columns with no rows.
         """
 
-    def salience(self, logits: Tensor) -> Tensor:
+    def salience(self, outputs: Outputs) -> Tensor:
         """[sample]: what an explanation explains."""
-        return logits[:, 0]
+        return outputs["logits"][:, 0]
 
     def difference(self, exact: pd.DataFrame, other: pd.DataFrame) -> float:
         """How far apart two sets of its numeric columns are."""

@@ -69,16 +69,16 @@ def anatomy_of(breast: Exposure, size: Size) -> Anatomy:
 
     rows, columns = offsets(0)
     spicules = np.cos(7 * np.arctan2(rows, columns) + random.uniform(0, 7))
-    to_patch = np.hypot(*offsets(1)) / _PATCH_RADIUS + 0.12 * _texture(random, size, (9,), 1)
+    to_patch = np.hypot(*offsets(1)) / _PATCH_RADIUS + 0.12 * texture(random, size, (9,), 1)
     to_calcification = np.min([np.hypot(*offsets(which)) for which in (2, 3)], axis=0)
     # Gland is likeliest behind the nipple; the woman's share decides how far it spreads.
-    tendency = _texture(random, size, (5, 11, 24, 52), 0.6) - 2.4 * np.hypot(across - 0.6, down)
+    tendency = texture(random, size, (5, 11, 24, 52), 0.6) - 2.4 * np.hypot(across - 0.6, down)
     return Anatomy(
         thickness=np.maximum(
             np.sqrt(np.clip((1 - radius) / 0.16, 0, 1)), np.float32(0.45) * nipple
         ),
         muscle=muscle,
-        strands=np.exp(-((_texture(random, size, (12, 26), 0.7) / 0.12) ** 2)) * (1 - muscle),
+        strands=np.exp(-((texture(random, size, (12, 26), 0.7) / 0.12) ** 2)) * (1 - muscle),
         calcifications=np.clip(1.5 - to_calcification / 0.006, 0, 1),
         patch=np.clip(1.6 * (1.15 - to_patch), 0, 1),
         to_lesion=np.hypot(rows, columns) / (1 + 0.12 * spicules),
@@ -88,7 +88,7 @@ def anatomy_of(breast: Exposure, size: Size) -> Anatomy:
     )
 
 
-def _texture(
+def texture(
     random: np.random.Generator, size: Size, cells: tuple[int, ...], decay: float
 ) -> Pixels:
     """Smooth noise of unit variance, stretched toward the nipple, alike at any image size."""

@@ -17,6 +17,7 @@ _RACES = {
 }
 _MASS_SHAPES = {"mass, oval": "O", "mass, irregular": "X", "asymmetry": "F", "distortion": "A"}
 _CALCIFICATIONS = {"calcifications, amorphous": "A", "calcifications, pleomorphic": "I"}
+_IMAGE_TYPES = {"ffdm": "2D", "synthetic": "cview", "tomosynthesis": "3D"}
 _BENIGN, _IN_SITU, _INVASIVE = 4, 1, 0
 _PATHOLOGY = {_BENIGN: "FA", _IN_SITU: "DC", _INVASIVE: "ID"}
 
@@ -81,7 +82,7 @@ def write_metadata(images: pd.DataFrame, folder: Path) -> None:
             "acc_anon": images["exam_id"],
             "anon_dicom_path": images["path"],
             "study_date_anon": images["date"],
-            "FinalImageType": images["kind"].map({"ffdm": "2D", "synthetic": "cview"}),
+            "FinalImageType": images["kind"].map(_IMAGE_TYPES),
             "ImageLateralityFinal": images["side"],
             "ViewPosition": images["view"],
             "spot_mag": 0,

@@ -12,15 +12,17 @@ import pandas as pd
 from mammokit.cohort.schema import BOX
 from mammokit.core.errors import MammokitError
 from mammokit.core.runner import run
-from mammokit.core.vocabulary import SIDES, STANDARD_VIEWS
+from mammokit.core.vocabulary import SIDES, STANDARD_VIEWS, VOLUME
 from mammokit.imaging.frame import Size
-from mammokit.phantom.acquisition import acquire
+from mammokit.phantom.acquisition import Compression, acquire
 from mammokit.phantom.anatomy import anatomy_of
 from mammokit.phantom.exposure import TERMS, Exposure
 from mammokit.phantom.programme import Programme
-from mammokit.phantom.writing import write_mammogram
+from mammokit.phantom.tomosynthesis import lesion_slice, reconstruct
+from mammokit.phantom.writing import write_mammogram, write_volume
 
 DEFORMATION = [f"{axis}_{term}" for axis in ("row", "column") for term in TERMS]
+LESION = [*BOX, "slice"]
 _MISSING, _RETAKEN = 0.03, 0.04  # the shares of screens in which one view is
 
 
@@ -58,7 +60,7 @@ def list_images(programme: Programme, kinds: Sequence[str]) -> pd.DataFrame:
 
 
 def write_images(
-    images: pd.DataFrame, size: Size, scenario: int, folder: Path, workers: int | None
+    images: pd.DataFrame, size: Size, slices: int, scenario: int, folder: Path, workers: int | None
 ) -> pd.DataFrame:
     """Returns `images` with each one's deformation and lesion box."""
     # One view's visits come together, so that its anatomy is made once.
@@ -66,22 +68,32 @@ def write_images(
     rows = order.assign(date=order["date"].dt.date)[[each.name for each in fields(Exposure)]]
     exposures = map(Exposure, *(rows[name].tolist() for name in rows))
     views = [list(view) for _, view in groupby(exposures, lambda each: (each.woman, each.place))]
-    write = partial(_write_view, size=size, scenario=scenario, folder=folder.absolute())
+    write = partial(
+        _write_view, size=size, slices=slices, scenario=scenario, folder=folder.absolute()
+    )
     facts = []
     for result in run(write, views, label="Simulating", workers=workers, batch_size=32):
         if result.value is None:
             raise MammokitError(f"The images could not be written: {result.reason}.")
         facts += result.value
-    table = pd.DataFrame(facts, order.index, [*DEFORMATION, *BOX])
-    return images.join(table.astype(dict.fromkeys(BOX, "Int64")))
+    table = pd.DataFrame(facts, order.index, [*DEFORMATION, *LESION])
+    return images.join(table.astype(dict.fromkeys(LESION, "Int64")))
 
 
 def _write_view(
-    exposures: list[Exposure], size: Size, scenario: int, folder: Path
+    exposures: list[Exposure], size: Size, slices: int, scenario: int, folder: Path
 ) -> list[list[float]]:
     facts, breast = [], anatomy_of(exposures[0], size)
     for exposure in exposures:
-        pixels, box = acquire(exposure, size, breast)
-        write_mammogram(folder / exposure.path, pixels, exposure, scenario)
-        facts.append([*exposure.deformation().ravel().tolist(), *(box or [np.nan] * len(BOX))])
+        path, sharpest = folder / exposure.path, np.nan
+        if exposure.kind == VOLUME:
+            box = Compression(exposure, size, breast).box()
+            sharpest = lesion_slice(exposure, slices)
+            stack = reconstruct(exposure, size, breast, slices)
+            write_volume(path, stack, (slices, *size), exposure, scenario)
+        else:
+            pixels, box = acquire(exposure, size, breast)
+            write_mammogram(path, pixels, exposure, scenario)
+        lesion = [*box, sharpest] if box else [np.nan] * len(LESION)
+        facts.append([*exposure.deformation().ravel().tolist(), *lesion])
     return facts

@@ -1,21 +1,24 @@
 """A phantom archive: DICOM files, clinical tables, a vendor's scores, and the truth."""
 
+from math import prod
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 from pydantic import Field
 
-from mammokit.cohort.schema import BOX
+from mammokit.core.errors import MammokitError
 from mammokit.core.settings import Settings
 from mammokit.core.table_output import write_table
+from mammokit.core.vocabulary import VOLUME
 from mammokit.phantom import embed_tables
 from mammokit.phantom.exports import write_exports
-from mammokit.phantom.images import DEFORMATION, list_images, write_images
+from mammokit.phantom.images import DEFORMATION, LESION, list_images, write_images
 from mammokit.phantom.population import women_of
 from mammokit.phantom.programme import run_programme
 from mammokit.phantom.rounds import MOST_VISITS
 from mammokit.phantom.scenarios import SCENARIOS, find_scenario
+from mammokit.phantom.tomosynthesis import usual_slices
 from mammokit.phantom.truth import truth_table
 from mammokit.phantom.vendor import vendor_table
 
@@ -28,9 +31,13 @@ class Simulation(Settings):
     seed: int = Field(0, ge=0, le=9_999_999)
     scenario: str = "screening"
     visits: int = Field(MOST_VISITS, ge=1, le=MOST_VISITS)
-    kinds: tuple[Literal["ffdm", "synthetic"], ...] = Field(("ffdm",), min_length=1)
+    kinds: tuple[Literal["ffdm", "synthetic", "tomosynthesis"], ...] = Field(
+        ("ffdm",), min_length=1
+    )
     site: Literal["north", "south"] | None = None
     height: int | None = Field(None, ge=64, le=8192)
+    slices: int | None = Field(None, ge=4, le=200)
+    imaged: int = Field(MOST_VISITS, ge=1)  # how many of a woman's first screens have images
     images: bool = True
     exports: bool = False
 
@@ -46,16 +53,21 @@ def simulate(simulation: Simulation, folder: Path, workers: int | None) -> None:
         return
 
     embed_tables.write_clinical(programme.screens, folder / "tables")
-    images = list_images(programme, list(dict.fromkeys(simulation.kinds)))
+    kinds = [*simulation.kinds, *["synthetic"] * (VOLUME in simulation.kinds)]
+    images = list_images(programme, list(dict.fromkeys(kinds)))
+    images = images[images["visit"] < simulation.imaged]
     write_table(_manifest(images), folder / "manifest.csv")
     if simulation.images:
-        height, world = (
-            simulation.height or scenario.height,
-            list(SCENARIOS).index(simulation.scenario),
-        )
-        images = write_images(images, (height, height * 4 // 5), world, folder, workers)
+        height = simulation.height or scenario.height
+        world = list(SCENARIOS).index(simulation.scenario)
+        size, slices = (height, height * 4 // 5), simulation.slices or usual_slices(height)
+        if VOLUME in kinds and 2 * slices * prod(size) >= 2**32:
+            raise MammokitError("A DICOM file holds under 4 GB. Lower --height or --slices.")
+        images = write_images(images, size, slices, world, folder, workers)
         embed_tables.write_metadata(images, folder / "tables")
-        write_table(images[[*_IMAGE, "rejected", *BOX, *DEFORMATION]], folder / "truth-images.csv")
+        write_table(
+            images[[*_IMAGE, "rejected", *LESION, *DEFORMATION]], folder / "truth-images.csv"
+        )
 
 
 def _manifest(images: pd.DataFrame) -> pd.DataFrame:

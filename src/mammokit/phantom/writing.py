@@ -1,6 +1,9 @@
-"""A phantom image as a Digital Mammography X-Ray Image object, for presentation."""
+"""Phantoms as Digital Mammography (for presentation) and Breast Tomosynthesis objects."""
 
+import struct
+from collections.abc import Iterable
 from functools import lru_cache
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -18,93 +21,181 @@ from mammokit.phantom.population import VENDORS
 
 _MEANINGS = {"CC": "cranio-caudal", "MLO": "medio-lateral oblique"}
 _ORIENTATION = {"LCC": "A\\R", "RCC": "P\\L", "LMLO": "A\\FR", "RMLO": "P\\FL"}
-_FIELD_HEIGHT_MM = 290
+# The directions of the letters above, and of the slices' normal.
+_COSINES = {
+    "LCC": ("0\\-1\\0\\-1\\0\\0", (0, 0, 1)),
+    "RCC": ("0\\1\\0\\1\\0\\0", (0, 0, 1)),
+    "LMLO": ("0\\-1\\0\\-0.6\\0\\-0.8", (-0.8, 0, 0.6)),
+    "RMLO": ("0\\1\\0\\0.6\\0\\-0.8", (0.8, 0, 0.6)),
+}
+_FIELD_HEIGHT_MM, _THICKNESS_MM = 290, 60
 _PREAMBLE = bytes(128) + b"DICM"
+_PIXEL_DATA = b"\xe0\x7f\x10\x00OW\0\0"
+_BREAST = ("CodeValue", "76752008"), ("CodingSchemeDesignator", "SCT"), ("CodeMeaning", "Breast")
+_RESCALE = {"RescaleIntercept": 0, "RescaleSlope": 1, "RescaleType": "US"}
+_VOLUME_TYPE = "DERIVED\\PRIMARY\\TOMOSYNTHESIS\\NONE"
+_VOLUME_PROPERTIES = {
+    "PixelPresentation": "MONOCHROME",
+    "VolumetricProperties": "VOLUME",
+    "VolumeBasedCalculationTechnique": "TOMOSYNTHESIS",
+}
 # A sequence is a tuple of items, and an item a tuple of (keyword, value).
 Item = tuple[tuple[str, Any], ...]
 
 
 def write_mammogram(path: Path, pixels: Pixels, exposure: Exposure, scenario: int) -> None:
     """`scenario` keeps apart the UIDs of one seed's women in different worlds."""
-    side, view, kind = exposure.side, exposure.view, exposure.kind
-    bits, inverted = 12 if kind == "ffdm" else 10, VENDORS[exposure.vendor].inverted
-    study = f"{PHANTOM_UID_ROOT}.{exposure.seed}.{exposure.woman}.{scenario + 1}{exposure.visit}"
-    series = f"{study}{KINDS.index(kind)}"
-    instance = 4 * exposure.place[0] + 2 * exposure.place[1] + 2 - exposure.rejected
-    spacing, day = f"{_FIELD_HEIGHT_MM / len(pixels):.4f}", exposure.date.strftime("%Y%m%d")
-    # Value 3 stays empty: dciodvfy rejects TOMOSYNTHESIS there in a 2D object.
-    derivation = "\\" if kind == "ffdm" else "\\\\GENERATED_2D"
+    is_ffdm, inverted = exposure.kind == "ffdm", VENDORS[exposure.vendor].inverted
+    bits = 12 if is_ffdm else 10
     sop_class = uid.DigitalMammographyXRayImageStorageForPresentation
-
-    meta = _encode(
-        FileMetaInformationVersion=b"\0\1",
-        MediaStorageSOPClassUID=sop_class,
-        MediaStorageSOPInstanceUID=f"{series}{instance}",
-        TransferSyntaxUID=uid.ExplicitVRLittleEndian,
-        ImplementationClassUID=PHANTOM_UID_ROOT,
-    )
-    header = _encode(
-        SOPClassUID=sop_class,
-        SOPInstanceUID=f"{series}{instance}",
-        StudyInstanceUID=study,
-        SeriesInstanceUID=series,
-        PatientID=exposure.patient_id,
-        PatientName="Phantom^",
-        PatientBirthDate="",
-        PatientSex="F",
-        PatientAge=f"{exposure.age:03d}Y",
-        AccessionNumber=exposure.exam_id,
-        StudyID="1",
-        StudyDate=day,
-        StudyTime="090000",
-        AcquisitionDate=day,
-        AcquisitionTime=f"090{instance}00",
-        ReferringPhysicianName="",
-        SeriesNumber=1 + KINDS.index(kind),
-        InstanceNumber=instance,
-        Modality="MG",
-        Manufacturer=exposure.vendor,
-        ManufacturerModelName=exposure.vendor,
-        InstitutionName=exposure.site,
+    header = _header(sop_class, exposure, scenario, pixels.shape, bits) | dict(
         PresentationIntentType="FOR PRESENTATION",
-        ImageType="DERIVED\\PRIMARY" + derivation,
-        ImageLaterality=side,
-        PatientOrientation=_ORIENTATION[side + view],
-        ViewPosition=view,
-        ViewCodeSequence=(
-            (*_code(view_code(view), _MEANINGS[view]), ("ViewModifierCodeSequence", ())),
-        ),
-        AnatomicRegionSequence=(_code("76752008", "Breast"),),
-        BodyPartExamined="BREAST",
+        # Value 3 stays empty: dciodvfy rejects TOMOSYNTHESIS there in a 2D object.
+        ImageType="DERIVED\\PRIMARY\\" + ("" if is_ffdm else "\\GENERATED_2D"),
+        ImageLaterality=exposure.side,
+        PatientOrientation=_ORIENTATION[exposure.side + exposure.view],
+        ViewPosition=exposure.view,
+        AnatomicRegionSequence=(_BREAST,),
         OrganExposed="BREAST",
         PositionerType="MAMMOGRAPHIC",
         DetectorType="DIRECT",
-        AcquisitionContextSequence=(),
-        ImagerPixelSpacing=f"{spacing}\\{spacing}",
+        ImagerPixelSpacing=_spacing(len(pixels)),
         PixelIntensityRelationship="LOG",
         PixelIntensityRelationshipSign=1 if inverted else -1,
-        RescaleIntercept=0,
-        RescaleSlope=1,
-        RescaleType="US",
-        WindowCenter=2 ** (bits - 1),
-        WindowWidth=2**bits,
         PresentationLUTShape="INVERSE" if inverted else "IDENTITY",
-        LossyImageCompression="00",
-        BurnedInAnnotation="NO",
-        SamplesPerPixel=1,
         PhotometricInterpretation="MONOCHROME1" if inverted else "MONOCHROME2",
-        Rows=pixels.shape[0],
-        Columns=pixels.shape[1],
-        BitsAllocated=16,
-        BitsStored=bits,
-        HighBit=bits - 1,
-        PixelRepresentation=0,
+        **_RESCALE,
+        **_window(bits),
     )
-    stored = np.rint((1 - pixels if inverted else pixels) * (2**bits - 1)).astype("<u2")
-    data = _write(DataElement("PixelData", "OW", stored.tobytes()))
-    path.parent.mkdir(parents=True, exist_ok=True)
+    _write_file(path, header, [1 - pixels if inverted else pixels], pixels.size)
+
+
+def write_volume(
+    path: Path, slices: Iterable[Pixels], shape: tuple[int, ...], exposure: Exposure, scenario: int
+) -> None:
+    """`slices` are written as they come."""
+    cosines, normal = _COSINES[exposure.side + exposure.view]
+    step, day = round(_THICKNESS_MM / shape[0], 3), exposure.date.strftime("%Y%m%d")
+    header = _header(uid.BreastTomosynthesisImageStorage, exposure, scenario, shape[1:], 10)
+    shared = _item(
+        PixelMeasuresSequence=(_item(PixelSpacing=_spacing(shape[1]), SliceThickness=str(step)),),
+        PlaneOrientationSequence=(_item(ImageOrientationPatient=cosines),),
+        FrameAnatomySequence=(
+            _item(AnatomicRegionSequence=(_BREAST,), FrameLaterality=exposure.side),
+        ),
+        PixelValueTransformationSequence=(_item(**_RESCALE),),
+        FrameVOILUTSequence=(_item(**_window(10)),),
+    )
+    header |= dict(
+        ImageType=_VOLUME_TYPE,
+        FrameOfReferenceUID=header["SOPInstanceUID"] + "0",
+        PositionReferenceIndicator="",
+        DeviceSerialNumber="1",
+        SoftwareVersions="1",
+        ContentDate=day,
+        ContentTime=header["AcquisitionTime"],
+        ContentQualification="RESEARCH",
+        BreastImplantPresent="NO",
+        NumberOfFrames=shape[0],
+        SharedFunctionalGroupsSequence=(shared,),
+        PerFrameFunctionalGroupsSequence=_frames(shape[0], step, normal),
+        PresentationLUTShape="IDENTITY",
+        PhotometricInterpretation="MONOCHROME2",
+        **_VOLUME_PROPERTIES,
+    )
+    del header["AcquisitionDate"], header["AcquisitionTime"]
+    _write_file(path, header, slices, prod(shape))
+
+
+def _frames(count: int, step: float, normal: tuple[float, ...]) -> tuple[Item, ...]:
+    def position(at: int) -> str:
+        return "\\".join(f"{at * step * each:z.4f}" for each in normal)
+
+    return tuple(
+        _item(
+            FrameContentSequence=(_item(StackID="1", InStackPositionNumber=at + 1),),
+            PlanePositionSequence=(_item(ImagePositionPatient=position(at)),),
+            XRay3DFrameTypeSequence=(_item(FrameType=_VOLUME_TYPE, **_VOLUME_PROPERTIES),),
+        )
+        for at in range(count)
+    )
+
+
+def _header(
+    sop_class: str, exposure: Exposure, scenario: int, size: tuple[int, ...], bits: int
+) -> dict[str, Any]:
+    """What both kinds of object have."""
+    study = f"{PHANTOM_UID_ROOT}.{exposure.seed}.{exposure.woman}.{scenario + 1}{exposure.visit}"
+    series, view = f"{study}{KINDS.index(exposure.kind)}", exposure.view
+    instance = 4 * exposure.place[0] + 2 * exposure.place[1] + 2 - exposure.rejected
+    day = exposure.date.strftime("%Y%m%d")
+    return {
+        "SOPClassUID": sop_class,
+        "SOPInstanceUID": f"{series}{instance}",
+        "StudyInstanceUID": study,
+        "SeriesInstanceUID": series,
+        "PatientID": exposure.patient_id,
+        "PatientName": "Phantom^",
+        "PatientBirthDate": "",
+        "PatientSex": "F",
+        "PatientAge": f"{exposure.age:03d}Y",
+        "AccessionNumber": exposure.exam_id,
+        "StudyID": "1",
+        "StudyDate": day,
+        "StudyTime": "090000",
+        "AcquisitionDate": day,
+        "AcquisitionTime": f"090{instance}00",
+        "ReferringPhysicianName": "",
+        "SeriesNumber": 1 + KINDS.index(exposure.kind),
+        "InstanceNumber": instance,
+        "Modality": "MG",
+        "Manufacturer": exposure.vendor,
+        "ManufacturerModelName": exposure.vendor,
+        "InstitutionName": exposure.site,
+        "ViewCodeSequence": (
+            (*_code(view_code(view), _MEANINGS[view]), ("ViewModifierCodeSequence", ())),
+        ),
+        "BodyPartExamined": "BREAST",
+        "AcquisitionContextSequence": (),
+        "LossyImageCompression": "00",
+        "BurnedInAnnotation": "NO",
+        "SamplesPerPixel": 1,
+        "Rows": size[0],
+        "Columns": size[1],
+        "BitsAllocated": 16,
+        "BitsStored": bits,
+        "HighBit": bits - 1,
+        "PixelRepresentation": 0,
+    }
+
+
+def _write_file(path: Path, header: dict[str, Any], frames: Iterable[Pixels], pixels: int) -> None:
+    meta = _encode(
+        FileMetaInformationVersion=b"\0\1",
+        MediaStorageSOPClassUID=header["SOPClassUID"],
+        MediaStorageSOPInstanceUID=header["SOPInstanceUID"],
+        TransferSyntaxUID=uid.ExplicitVRLittleEndian,
+        ImplementationClassUID=PHANTOM_UID_ROOT,
+    )
     length = _encode(FileMetaInformationGroupLength=len(meta))
-    path.write_bytes(b"".join([_PREAMBLE, length, meta, header, data]))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.writelines([_PREAMBLE, length, meta, _encode(**header)])
+        file.write(_PIXEL_DATA + struct.pack("<I", 2 * pixels))
+        for frame in frames:
+            file.write(np.rint(frame * (2 ** header["BitsStored"] - 1)).astype("<u2").tobytes())
+
+
+def _spacing(rows: int) -> str:
+    return "\\".join([f"{_FIELD_HEIGHT_MM / rows:.4f}"] * 2)
+
+
+def _window(bits: int) -> dict[str, int]:
+    return {"WindowCenter": 2 ** (bits - 1), "WindowWidth": 2**bits}
+
+
+def _item(**attributes: Any) -> Item:
+    return tuple(attributes.items())
 
 
 def _code(value: str, meaning: str) -> Item:

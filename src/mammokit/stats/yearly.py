@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from mammokit.stats import ranking
-from mammokit.stats.arrays import Floats
+from mammokit.stats.arrays import Flags, Floats
 from mammokit.stats.bootstrap import Draw, Measure
 from mammokit.stats.pairs import Pairs, one_block
 from mammokit.stats.survival import FollowUp, kaplan_meier
@@ -45,8 +45,15 @@ class Year:
     def mirai_auc(self) -> Measure | None:
         """Unweighted, in whole years: a cancer exactly at the horizon is a later one."""
         time, event = self.follow_up.time, self.follow_up.event
-        positive = event & (time < self.horizon)
-        rows = positive | (time >= self.horizon)
+        return self._plain_auc(event & (time < self.horizon), time >= self.horizon)
+
+    def dbt_auc(self, last: int) -> Measure | None:
+        """Unweighted, and without the controls who have cancer by the `last` year."""
+        time, event = self.follow_up.time, self.follow_up.event
+        return self._plain_auc(self.is_case, (time >= self.horizon) & ~(event & (time <= last)))
+
+    def _plain_auc(self, positive: Flags, negative: Flags) -> Measure | None:
+        rows = positive | negative
         if not 0 < positive.sum() < rows.sum():
             return None
         return ranking.auc(positive[rows], self.risk[rows], self._design[rows])

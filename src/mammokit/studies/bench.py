@@ -22,7 +22,7 @@ from mammokit.models.model import Model
 from mammokit.training.logs import TrainingLog
 from mammokit.training.recipe import Recipe
 from mammokit.training.starting import Parents
-from mammokit.training.train import train_model
+from mammokit.training.train import Shelf, train_model
 
 StudySettings = TypeVar("StudySettings", bound=Uncertainty)
 
@@ -46,6 +46,7 @@ class Bench:
     notes: list[str] = field(default_factory=list)
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    shelf: Shelf = field(default_factory=dict, repr=False)
 
     def settle_split(self, validation: float, test: float, seed: int) -> None:
         """The cohort's own if it has one; else the paper's shares."""
@@ -60,7 +61,7 @@ class Bench:
     def train(self, name: str, recipe: Recipe, given: Parents | None = None) -> Model:
         log.info("Training %s.", name)
         history = TrainingLog()
-        model = train_model(recipe, self.cohort, self.workers, history, given)
+        model = train_model(recipe, self.cohort, self.workers, history, given, self.shelf)
         (place := self.folder / "models" / name).mkdir(parents=True)
         model.save(place)
         write_table(history.table, place / "training.csv")
@@ -72,13 +73,18 @@ class Bench:
         }
         return model
 
-    def score(self, model: Model, test: Cohort | None = None) -> pd.DataFrame:
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def score(
+        self, model: Model, test: Cohort | None = None, precision: str = "auto"
+    ) -> pd.DataFrame:
         """By exam id. A given encoder may have learned from test women, who then get no row."""
-        table = predict(model, test or self.test, "auto", self.workers).dropna(subset="exam_id")
+        table = predict(model, test or self.test, precision, self.workers).dropna(subset="exam_id")
         seen = table["seen_in_training"].astype(bool)
-        note = "Test women whose images a given model had learned from are left out."
-        if seen.any() and note not in self.notes:
-            self.notes.append(note)
+        if seen.any():
+            self.note("Test women whose images a given model had learned from are left out.")
         return table[~seen].set_index("exam_id")
 
     def explain(

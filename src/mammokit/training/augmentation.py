@@ -1,6 +1,7 @@
 """Random changes to a batch of preprocessed images [image, row, column], air at 0."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mammokit.core.settings import Settings
+from mammokit.models.batch import Batch
 
 Draw = Callable[[float, float], Tensor]
 Change = Callable[[Tensor], Tensor]
@@ -34,23 +36,50 @@ class Augmentation(Settings):
     positioning: bool = False  # small turns, zooms and shifts about the chest wall
     exposure: bool = False  # brightness, contrast, gamma and noise of the breast alone
     vendor_processing: float = Field(0.0, ge=0, le=1)  # the share of images that get it
+    slice_step: int | None = Field(None, ge=2)  # A volume shows one slice in this many.
 
     @property
     def is_off(self) -> bool:
         return not any(self.model_dump(exclude={"per", "one_of", "chance"}).values())
 
-    def apply(self, pixels: Tensor, breasts: Tensor | None = None) -> Tensor:
-        """`breasts` numbers each image's breast, from 0."""
-        x, apart = pixels[:, None], torch.arange(len(pixels), device=pixels.device)
-        breasts = apart if breasts is None else breasts
-        of_breast = partial(_uniform, breasts)
-        draw = of_breast if self.per == "breast" else partial(_uniform, apart)
-        changes = self._changes(draw, of_breast)
+    def apply_to(self, batch: Batch, breasts: Tensor) -> Batch:
+        """An image's slices and its boxes move as one."""
+        pixels, slices = batch.images, batch.slices
+        if slices and self.slice_step:
+            starts = [int(torch.randint(min(n, self.slice_step), ())) for n in slices]
+            pairs = zip(pixels.split(slices), starts, strict=True)
+            volumes = [volume[start :: self.slice_step] for volume, start in pairs]
+            pixels, slices = torch.cat(volumes), list(map(len, volumes))
+        own = torch.arange(len(breasts), device=breasts.device)
+        images = own.repeat_interleave(own.new_tensor(slices)) if slices else own
+        if batch.boxes is None:
+            return replace(batch, images=self.apply(pixels, breasts[images], images), slices=slices)
+        images, lit = torch.cat([images, own]), len(pixels)
+        moved = self.apply(torch.cat([pixels, batch.boxes]), breasts[images], images, lit)
+        return replace(batch, images=moved[:lit], slices=slices, boxes=moved[lit:])
+
+    def apply(
+        self,
+        pixels: Tensor,
+        breasts: Tensor | None = None,
+        images: Tensor | None = None,
+        lit: int | None = None,
+    ) -> Tensor:
+        """`breasts` and `images` number each plane's, from 0. Those after `lit` are only moved."""
+        x, planes = pixels[:, None], torch.arange(len(pixels), device=pixels.device)
+        images = planes if images is None else images
+        is_lit = (planes < (lit or len(pixels))).view(-1, 1, 1, 1)
+        of_breast = partial(_uniform, images if breasts is None else breasts)
+        draw = of_breast if self.per == "breast" else partial(_uniform, images)
+        changes = self._changes(draw, of_breast, is_lit)
         turn = draw(0, len(changes)).floor()
         for at, (change, is_drawn) in enumerate(changes):
             x = torch.where(turn == at if self.one_of else is_drawn, change(x), x)
         if self.positioning:
-            x = _reposition(x, draw)
+            left, right = ((half * is_lit).sum((2, 3), keepdim=True) for half in x.chunk(2, dim=3))
+            lean = torch.zeros_like(left).index_add(0, images, left - right)[images]
+            x = _reposition(x, draw, torch.where(lean >= 0, 1, -1))
+        moved = x
         if self.exposure or self.vendor_processing:
             breast = (x > 0.02).float()
             if self.exposure:
@@ -62,9 +91,9 @@ class Augmentation(Settings):
                 x = x + draw(0, 0.02) * torch.randn_like(x)
                 x = x.clamp(0.01, 1) ** draw(-0.25, 0.25).exp()
             x = x.clamp(0.01, 1) * breast
-        return x[:, 0]
+        return torch.where(is_lit, x, moved)[:, 0]
 
-    def _changes(self, draw: Draw, of_breast: Draw) -> list[tuple[Change, Tensor]]:
+    def _changes(self, draw: Draw, of_breast: Draw, is_lit: Tensor) -> list[tuple[Change, Tensor]]:
         """Each that is asked for, and the images that it falls to."""
 
         def around(most: float) -> Tensor:
@@ -78,7 +107,8 @@ class Augmentation(Settings):
         def expose(x: Tensor) -> Tensor:
             mean = _mean(x, (x > 0).float())
             stretched = mean + (x - mean) * (1 + around(self.contrast))
-            return (stretched * (1 + around(self.brightness))).clamp(0, 1) * (x > 0)
+            exposed = (stretched * (1 + around(self.brightness))).clamp(0, 1) * (x > 0)
+            return torch.where(is_lit, exposed, x)
 
         flips = {3: self.horizontal_flip, 2: self.vertical_flip}
         others: list[tuple[float, Change]] = [
@@ -104,10 +134,8 @@ def _rotate(x: Tensor, angle: Tensor) -> Tensor:
     return _warp(x, rows)
 
 
-def _reposition(x: Tensor, draw: Draw) -> Tensor:
+def _reposition(x: Tensor, draw: Draw, inward: Tensor) -> Tensor:
     angle, across, down = draw(-0.2, 0.2), draw(0.85, 1.2), draw(0.85, 1.15)
-    left, right = (half.sum(dim=(2, 3), keepdim=True) for half in x.chunk(2, dim=3))
-    inward = torch.where(left >= right, 1, -1)
     rows = (
         # The zoom is about the chest wall, which stays at its edge.
         *(across * angle.cos(), -angle.sin(), inward * (across - 1 + draw(-0.05, 0.12))),

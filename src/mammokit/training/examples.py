@@ -1,6 +1,6 @@
 """A cohort's labelled samples, loaded for training or adaptation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import Tensor
@@ -15,7 +15,8 @@ from mammokit.inference.outputs import run_head
 from mammokit.inference.prediction import real_images_refused
 from mammokit.models.model import Blueprint, Provenance
 from mammokit.models.network import Network
-from mammokit.models.task import Answered
+from mammokit.models.task import Answered, Task
+from mammokit.training.boxes import Boxes
 from mammokit.training.sampling import draw
 
 
@@ -23,6 +24,7 @@ from mammokit.training.sampling import draw
 class Examples:
     loaded: Loaded
     targets: Tensor
+    boxes: Boxes = field(default_factory=dict)
 
     @property
     def samples(self) -> Samples:
@@ -32,12 +34,21 @@ class Examples:
     def women(self) -> int:
         return int(self.samples.table["patient_id"].nunique())
 
+    def counted(self, task: Task, *, held_out: bool) -> "Examples":
+        rows = np.flatnonzero(task.counted(self.targets, held_out=held_out))
+        if not len(rows):
+            raise MammokitError(
+                f"No {'validation' if held_out else 'training'} exam is followed for long enough. "
+                "Lower least_follow_up or washout."
+            )
+        return Examples(replace(self.loaded, samples=self.samples.take(rows)), self.targets[rows])
+
     def answered_by(self, network: Network) -> Answered:
         """For examples that hold the features of this network's encoder."""
         return Answered(run_head(network, self.loaded), self.targets, self.samples.table)
 
     def hashes(self) -> list[str]:
-        return [self.loaded.hashes[image] for image in self.samples.images["image_id"]]
+        return [self.loaded.hashes[image] for image in self.samples.images["image_id"].tolist()]
 
     def provenance(self) -> Provenance:
         images = self.samples.images

@@ -40,6 +40,8 @@ class Training(Settings):
     balance_validation: bool = False  # take the validation loss in `class_shares` too
     folds: int | None = Field(None, ge=2, le=MOST_MEMBERS)  # an ensemble, one member for each
     mixed_precision: bool = True  # where the hardware has bfloat16
+    # Of a frozen encoder's stored features.
+    precision: Literal["auto", "float32", "bfloat16"] = "float32"
     augment_frozen: bool = False  # The price is to encode every image again in every epoch.
     validation_share: float = Field(0.1, gt=0, lt=1)  # of `train`, if there is no such split
     own_validation: bool = False  # Draw it from `train` even so, and leave that split unseen.

@@ -1,7 +1,10 @@
 """The network that training starts from: new, or with other models' weights."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
+
+import torch
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.errors import MammokitError
@@ -12,6 +15,14 @@ from mammokit.training.recipe import Recipe
 
 # The models that it starts from, by the recipe's key for each.
 Parents = Mapping[str, Model]
+
+
+@contextmanager
+def seeded(recipe: Recipe) -> Iterator[None]:
+    """The caller's own random numbers are left as they were."""
+    with torch.random.fork_rng():
+        torch.manual_seed(recipe.training.seed)
+        yield
 
 
 def untrained(recipe: Recipe, parents: Parents, cohort: Cohort) -> Model:

@@ -1,6 +1,7 @@
 """From a recipe and a cohort to a model."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -14,16 +15,22 @@ from mammokit.core.hashing import fingerprint, hash_bytes
 from mammokit.core.progress import log
 from mammokit.inference import runtime
 from mammokit.inference.images import FeatureSource, PixelSource
+from mammokit.inference.precision import for_features
+from mammokit.inference.prediction import MOST_STORED_BYTES
 from mammokit.models.model import Model, fingerprint_of, load_model
 from mammokit.models.network import Network
 from mammokit.models.task import Answered
 from mammokit.training.adaptation import answers_of, calibrate
+from mammokit.training.boxes import place_boxes
 from mammokit.training.examples import Examples, load_examples
 from mammokit.training.logs import TrainingLog
 from mammokit.training.recipe import PARENTS, Recipe
 from mammokit.training.sampling import oversampling
-from mammokit.training.starting import Parents, untrained
+from mammokit.training.starting import Parents, seeded, untrained
 from mammokit.training.trainer import Trainer
+
+# The stored features that the last training learned from and watched, in case the next can too.
+Shelf = dict[str, tuple[Examples, Examples]]
 
 
 class _Member(NamedTuple):
@@ -56,8 +63,9 @@ def train_model(
     workers: int | None,
     history: TrainingLog | None = None,
     given: Parents | None = None,
+    shelf: Shelf | None = None,
 ) -> Model:
-    return train_stages(recipe, cohort, workers, history, given)[-1]
+    return train_stages(recipe, cohort, workers, history, given, shelf)[-1]
 
 
 def train_stages(
@@ -66,6 +74,7 @@ def train_stages(
     workers: int | None,
     history: TrainingLog | None = None,
     given: Parents | None = None,
+    shelf: Shelf | None = None,
 ) -> list[Model]:
     """The model as training left it and then, if it can be, recalibrated.
 
@@ -73,19 +82,18 @@ def train_stages(
     """
     settings, task, members = recipe.training, recipe.task, []
     parts, history = training_parts(recipe, cohort), history or TrainingLog()
-    given = given or {}
+    given, shelf = given or {}, {} if shelf is None else shelf
     parents = {
         key: given.get(key) or _parent(key, parent, _for_stages(cohort, parts), workers)
         for key, parent in recipe.parents.items()
     }
-    with torch.random.fork_rng(), runtime.threads(workers):
-        torch.manual_seed(settings.seed)
+    with seeded(recipe), runtime.threads(workers):
         start = untrained(recipe, parents, cohort)
         for fold, part in enumerate(parts):
             if settings.folds:
                 log.info("Fold %d of %d.", fold + 1, settings.folds)
             history.fold = fold if settings.folds else None
-            members.append(_train_member(recipe, deepcopy(start), *part, workers, history))
+            members.append(_train_member(recipe, deepcopy(start), *part, workers, history, shelf))
 
     trained_on = start.description.trained_on
     for member in members:
@@ -137,17 +145,19 @@ def _train_member(
     validation_part: Cohort,
     workers: int | None,
     history: TrainingLog,
+    shelf: Shelf,
 ) -> _Member:
     settings, network = recipe.training, model.network
     encoded = network.frozen and (recipe.augmentation.is_off or not settings.augment_frozen)
-    source = (
-        FeatureSource(model, workers) if encoded else PixelSource(recipe.preprocessing, workers)
-    )
-    train = load_examples(recipe, train_part, source, "train")
-    if recipe.task.outputs and len(set(recipe.task.strata(train.targets))) < 2:
-        raise MammokitError(f"Every training exam of {train_part.name} has the same label.")
-    most = settings.validation_samples
-    watched = load_examples(recipe, validation_part, source, "validation", most, settings.seed)
+    source = PixelSource(recipe.preprocessing, workers)
+    if encoded:
+        precision = for_features(model, train_part, settings.precision, workers)
+        source = FeatureSource(model, workers, precision)
+    key = _examples_key(recipe, network, train_part, validation_part)
+    if not encoded or key not in shelf:
+        shelf.clear()
+        shelf[key] = _load(recipe, source, train_part, validation_part, encoded)
+    train, watched = shelf[key] if encoded else shelf.pop(key)
     # The examples stand for `inputs`: recipes that choose the same images share a checkpoint.
     method = recipe.model_dump(mode="json", exclude={"inputs", *PARENTS})
     key = fingerprint(__version__, method, fingerprint_of(network), _key(train), _key(watched))
@@ -158,17 +168,47 @@ def _train_member(
         for weight in network.encoder.parameters():
             weight.data = weight.data.half().float()
     is_bare = isinstance(network.encoder, torch.nn.Identity)  # Its pixels are its features.
-    features = source if is_bare else FeatureSource(model, workers)
+    is_same = is_bare or (encoded and not settings.half_precision_weights)
+    features = source if is_same else FeatureSource(model, workers)
     return _Member(network, train, load_examples(recipe, validation_part, features, "validation"))
+
+
+def _examples_key(recipe: Recipe, network: Network, *parts: Cohort) -> str:
+    chosen_by = recipe.model_dump(mode="json", include={"task", "inputs", "preprocessing"})
+    watched = recipe.training.validation_samples and recipe.training.model_dump(mode="json")
+    exams = [(str(part.root), part.exams["exam_id"].tolist()) for part in parts]
+    how = recipe.architecture.uses_boxes, recipe.training.precision
+    return fingerprint(chosen_by, watched, how, fingerprint_of(network.encoder), exams)
+
+
+def _load(
+    recipe: Recipe, source: PixelSource, train_part: Cohort, validation_part: Cohort, encoded: bool
+) -> tuple[Examples, Examples]:
+    """The examples to learn from, and those to watch after each epoch."""
+    task, most, seed = recipe.task, recipe.training.validation_samples, recipe.training.seed
+    train = load_examples(recipe, train_part, source, "train").counted(task, held_out=False)
+    if task.outputs and len(set(task.strata(train.targets))) < 2:
+        raise MammokitError(f"Every training exam of {train_part.name} has the same label.")
+    watched = load_examples(recipe, validation_part, source, "validation", most, seed)
+    watched = watched.counted(task, held_out=True)
+    if recipe.architecture.uses_boxes:
+        boxes = place_boxes(train_part, train.samples.images, recipe.preprocessing, source.workers)
+        train = replace(train, boxes=boxes)
+    if encoded and train.loaded.fetcher()(0).nbytes <= MOST_STORED_BYTES:
+        train, watched = (replace(each, loaded=each.loaded.packed()) for each in (train, watched))
+    return train, watched
 
 
 def _key(examples: Examples) -> list[object]:
     samples = examples.samples
     arrays = samples.index, samples.years_before, samples.covariates, examples.targets.numpy()
-    return [examples.hashes(), *(hash_bytes(array.tobytes()) for array in arrays)]
+    boxes = {row: each.tolist() for row, each in examples.boxes.items()}
+    return [examples.hashes(), boxes, *(hash_bytes(array.tobytes()) for array in arrays)]
 
 
 def _validated(model: Model, answers: list[Answered]) -> Model:
     answered = Answered.join(answers)
-    figures = model.description.task.figures(answered)
+    task = model.description.task
+    answered = answered.take(task.counted(answered.targets, held_out=True))
+    figures = task.figures(answered)
     return model.described(validation={"women": answered.women, **figures})

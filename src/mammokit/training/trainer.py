@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from math import ceil, inf, isfinite
 from pathlib import Path
 from pickle import UnpicklingError
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,9 +23,23 @@ from mammokit.models.batch import Fetch, make_batch
 from mammokit.models.network import Network, Outputs, concatenate
 from mammokit.models.task import Answered
 from mammokit.stats.arrays import Integers
+from mammokit.training.boxes import draw_boxes
 from mammokit.training.examples import Examples
 from mammokit.training.recipe import Recipe
 from mammokit.training.sampling import draw_epoch
+
+
+class _Learning(NamedTuple):
+    """A network without its frozen encoder, which may be a thousand times the size of the rest."""
+
+    network: Network
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        fixed = ("encoder.",) * self.network.frozen
+        return {k: v for k, v in self.network.state_dict().items() if not k.startswith(fixed)}
+
+    def load_state_dict(self, state: dict[str, torch.Tensor]) -> None:
+        self.network.load_state_dict(state, strict=False)
 
 
 class Trainer:
@@ -50,8 +65,9 @@ class Trainer:
         """Leave the kept weights in the network. A rerun goes on from the last whole epoch."""
         settings = self.settings
         state = _read_checkpoint(checkpoint) or {"epochs": [], "best": -inf, "stalled": 0}
+        learning = _Learning(self.network)
         parts: dict[str, Any] = {
-            "network": self.network,
+            "network": learning,
             "optimiser": self.optimiser,
             "schedule": self.schedule,
         }
@@ -84,14 +100,14 @@ class Trainer:
                 self.schedule.last_epoch -= 1  # The next step's rate was set before this halving.
                 self.schedule.step()
             if not state["stalled"] or settings.keep == "last":
-                state["kept"] = deepcopy(self.network.state_dict())
+                state["kept"] = deepcopy(learning.state_dict())
             state["parts"] = {} if is_over() else {n: p.state_dict() for n, p in parts.items()}
             with atomic(checkpoint) as partial:
                 torch.save(state, partial)
             report(row)
         if len(state["epochs"]) < settings.epochs:
             log.info("Stopped early, after %s without a gain.", count(state["stalled"], "epoch"))
-        self.network.load_state_dict(state["kept"])
+        learning.load_state_dict(state["kept"])
         self.network.eval()
 
     def _run_epoch(self, epoch: int) -> dict[str, float]:
@@ -121,11 +137,13 @@ class Trainer:
         with progress(f"Epoch {epoch}", len(order)) as advance:
             for batch in np.split(order, self.steps):
                 self.optimiser.zero_grad()
-                terms = max(1, task.loss_terms(targets[batch]))
-                for rows in self._parts(batch):
+                parts = self._parts(batch)
+                for rows in parts:
                     outputs = self._forward(self.train, rows, fetch)
                     loss = task.loss(outputs, targets[rows].to(self.device))
-                    loss = loss * task.loss_terms(targets[rows]) / terms
+                    if len(parts) > 1:
+                        terms = max(1, task.loss_terms(targets[batch]))
+                        loss = loss * task.loss_terms(targets[rows]) / terms
                     loss.backward()
                     total += loss.item() * len(batch)
                 if limit := self.settings.gradient_limit:
@@ -140,8 +158,8 @@ class Trainer:
         self.network.eval()
         examples, fetch = self.validation, self.validation.loaded.fetcher()
         parts = self._parts(np.arange(len(examples.samples)))
-        outputs = concatenate([self._forward(examples, rows, fetch) for rows in parts])
-        outputs = {name: each.cpu() for name, each in outputs.items()}
+        each_part = (self._forward(examples, rows, fetch).items() for rows in parts)
+        outputs = concatenate([{k: v.cpu() for k, v in p if k != "features"} for p in each_part])
         return Answered(outputs, examples.targets, examples.samples.table)
 
     def _loss_on(self, answered: Answered) -> float:
@@ -157,17 +175,19 @@ class Trainer:
     def _forward(self, examples: Examples, rows: Integers, fetch: Fetch) -> Outputs:
         batch = make_batch(examples.samples, rows, fetch, self.device)
         features = batch.images
+        if self.network.training and examples.boxes:
+            boxes = draw_boxes(examples.boxes, batch, self.recipe.preprocessing.size)
+            batch = replace(batch, boxes=boxes)
         if not self.encoded:
-            pixels = features
             if self.network.training:
                 breasts = np.unique(self.breasts[batch.rows], return_inverse=True)[1]
-                pixels = self.recipe.augmentation.apply(
-                    pixels, torch.tensor(breasts).to(self.device)
+                batch = self.recipe.augmentation.apply_to(
+                    batch, torch.tensor(breasts).to(self.device)
                 )
             mixed = self.network.training and self.settings.mixed_precision
             mixed = mixed and runtime.has_bfloat16(self.device)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
-                features = self.network.encode(pixels)
+                features = self.network.encode_batch(batch)
         return self.network.head(features.float(), batch)
 
     def _optimiser(self) -> torch.optim.Optimizer:

@@ -216,7 +216,7 @@ def _add_curves(results: Results, models: dict[str, RiskReadings]) -> None:
         tables["kaplan-meier"].append(survival := curves.by_risk_group(model, readings, design))
         figures[model] = {
             "survival": curves.survival_chart(survival),
-            "at_risk": survival[survival["time"] % 1 == 0].to_dict("records"),
+            "at_risk": curves.each_year(survival),
             "calibration": [],
             "benefit": None,
         }

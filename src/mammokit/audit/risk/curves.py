@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,12 @@ def by_risk_group(model: str, readings: RiskReadings, design: Design) -> pd.Data
     else:
         cut = number(threshold, "share") if readings.are_probabilities else score(threshold)
         names, group = [f"under {cut}", f"{cut} or more"], (risk >= threshold).astype(np.intp)
+    return by_group(model, readings, design, names, group)
+
+
+def by_group(
+    model: str, readings: RiskReadings, design: Design, names: list[str], group: Integers
+) -> pd.DataFrame:
     times = np.arange(readings.horizon * _STEPS_A_YEAR + 1) / _STEPS_A_YEAR
     parts = []
     for at in np.unique(group):
@@ -101,6 +108,10 @@ def _by_percentile(risk: Floats, weights: Floats) -> tuple[list[str], Integers]:
     if np.abs(reached - wanted).max() < 0.02:
         return list(_RISK_GROUPS), group
     return [f"percentiles {a:.0f}–{b:.0f}" for a, b in pairwise([0, *100 * reached])], group
+
+
+def each_year(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table[table["time"] % 1 == 0].to_dict("records")
 
 
 def survival_chart(table: pd.DataFrame) -> Chart:

@@ -31,6 +31,7 @@ class RiskReadings:
     risks: dict[int, Floats]  # by year
     threshold: float | None = None
     ranking_only: bool = False
+    also: tuple[str, ...] = ()  # yearly metrics that only a study asks for
 
     def __getitem__(self, rows: Flags) -> "RiskReadings":
         risks = {year: risk[rows] for year, risk in self.risks.items()}
@@ -67,7 +68,8 @@ class RiskReadings:
         if only:
             years, names = [self.horizon], tuple(metric_and_horizon(name)[0] for name in only)
         else:
-            years, names = list(self.risks), RANKING if self.ranking_only else RANKING + CALIBRATION
+            years = list(self.risks)
+            names = RANKING + self.also + CALIBRATION * (not self.ranking_only)
         found: dict[str, Found] = {}
         for horizon in years:
             year = Year(follow_up, self.risks[horizon][rows], horizon)
@@ -99,6 +101,8 @@ class RiskReadings:
                 return year.auc()
             case "auc_mirai":
                 return year.mirai_auc() or f"no cancers before year {year.horizon}"
+            case "auc_dbt":
+                return year.dbt_auc(max(self.risks)) or "every control has a later cancer"
             case "ipa":
                 return year.ipa()
             case _:

@@ -48,6 +48,8 @@ class Registering(Network):
 
 class Settings(RegistrationSettings, NetworkSettings):
     def check_inputs(self, inputs: Inputs) -> None:
+        if "tomosynthesis" in inputs.kinds:
+            raise ValueError("mammoregnet aligns 2D images, and not volumes")
         if inputs.unit != "image" or inputs.priors > inputs.all_priors or not inputs.current:
             raise ValueError(
                 f"{self.name} takes an image, alone or with one prior that it must have"

@@ -96,8 +96,8 @@ class Settings(Task):
         table.insert(0, SCORE_COLUMN, probabilities @ np.linspace(0, 1, self.outputs))
         return table
 
-    def salience(self, logits: Tensor) -> Tensor:
-        return logits.softmax(dim=1) @ torch.arange(self.outputs).to(logits)
+    def salience(self, outputs: Outputs) -> Tensor:
+        return outputs["logits"].softmax(dim=1) @ torch.arange(self.outputs).to(outputs["logits"])
 
 
 def _adjust(layer: nn.Linear, adjustment: Adjustment) -> None:

@@ -1,7 +1,7 @@
 """Whether an exam, or a breast, has a cancer within its screening round."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.current_visits import IS_CURRENT, current_visits
 from mammokit.cohort.samples import Samples
 from mammokit.models.breasts import by_exam, own_labels
-from mammokit.models.network import Network, Outputs
+from mammokit.models.network import Network, Outputs, penalty
 from mammokit.models.task import Answered, Calibration, Task
 from mammokit.stats.arrays import Floats
 from mammokit.stats.bootstrap import Design
@@ -31,6 +31,7 @@ class Settings(Task):
 
     # LongiMam's cases and controls: one exam of each woman who has had this many by then.
     fewest_visits: int | None = Field(None, ge=1)
+    of_views: Literal["mean", "max"] = "mean"  # a breast's score from its images'
 
     @property
     def outputs(self) -> int:
@@ -58,7 +59,8 @@ class Settings(Task):
         network.last_layer.bias.data.fill_(targets.mean().logit(1e-4))
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(outputs["logits"][:, 0].float(), targets)
+        loss = functional.binary_cross_entropy_with_logits(outputs["logits"][:, 0].float(), targets)
+        return loss + penalty(outputs)
 
     def figures(self, answered: Answered) -> dict[str, float]:
         positive, rows = answered.targets.numpy() > 0, len(answered.targets)
@@ -92,4 +94,4 @@ class Settings(Task):
         self, outputs: Outputs, samples: pd.DataFrame, calibration: Calibration | None
     ) -> pd.DataFrame:
         scores = outputs.get("logits", torch.empty(0, 1)).double().sigmoid().numpy()
-        return by_exam(pd.DataFrame(scores, columns=["score{}"]), samples, np.fmax)
+        return by_exam(pd.DataFrame(scores, columns=["score{}"]), samples, np.fmax, self.of_views)

@@ -18,7 +18,7 @@ from mammokit.core.progress import log
 from mammokit.core.vocabulary import RISK_YEARS
 from mammokit.core.wording import count
 from mammokit.models.breasts import by_exam, own_labels
-from mammokit.models.network import Network, Outputs
+from mammokit.models.network import Network, Outputs, penalty
 from mammokit.models.survival import weights
 from mammokit.models.survival.heads import HEADS, as_risk
 from mammokit.models.survival.recalibration import Curve, fit_hazards, years_followed
@@ -49,6 +49,8 @@ class Settings(Task):
     head: Literal["additive", "softplus", "discrete", "ordinal"] = "discrete"
     auxiliary_weight: float = Field(0.0, ge=0)  # of the loss on each of a network's side outputs
     raw: bool = False  # whether to add the network's own yearly outputs, as raw_1 and so on
+    least_follow_up: float = Field(0.0, ge=0)  # years, for an exam that no cancer follows
+    washout: float = Field(0.0, ge=0)  # years: an earlier cancer's exam may train, but not judge
     # For a case-control cohort, one of: its exams' column of sampling weights, or the cancers per
     # woman per year of the population that it was drawn from.
     weight: str | None = None
@@ -84,6 +86,11 @@ class Settings(Task):
             weight = weight * np.where(is_case, weights.placed_cancer_weight(cohort), 1)
         return observe(time, event, weight)
 
+    def counted(self, targets: Tensor, *, held_out: bool) -> NDArray[np.bool_]:
+        observed = Observed.of(targets)
+        least = torch.where(observed.event > 0, self.washout * held_out, self.least_follow_up)
+        return (observed.time >= least).numpy()
+
     def strata(self, targets: Tensor) -> NDArray[np.intp]:
         return Observed.of(targets).is_case.numpy().astype(np.intp)
 
@@ -102,10 +109,10 @@ class Settings(Task):
                 loss = loss + self.auxiliary_weight * head.loss(
                     own, yearly(observed.earlier(before))
                 )
-        return loss + outputs["penalty"].mean() if "penalty" in outputs else loss
+        return loss + penalty(outputs)
 
-    def salience(self, logits: Tensor) -> Tensor:
-        return HEADS[self.head].cumulative(logits)[:, -1].log()
+    def salience(self, outputs: Outputs) -> Tensor:
+        return HEADS[self.head].cumulative(outputs["logits"])[:, -1].log()
 
     def loss_terms(self, targets: Tensor) -> float:
         return float(HEADS[self.head].terms(yearly(Observed.of(targets))).sum())

@@ -8,6 +8,7 @@ from mammokit.studies.bench import Bench, split_settings
 from mammokit.studies.lmv_net.results import summarise
 from mammokit.studies.lmv_net.variants import OURS, StudySettings, recipe_of
 from mammokit.studies.request import Request
+from mammokit.studies.risks import with_raw
 from mammokit.training.recipe import Recipe
 
 _MIRAI = "mirai"
@@ -34,8 +35,7 @@ def run(request: Request, folder: Path) -> Audit:
         if "encoder_from" in given:
             recipe = recipe.override({"encoder_from": _MIRAI})
         model = trained.get(name) or bench.train(name, recipe, given)
-        task = model.description.task.override({"raw": True})
-        scores[name] = bench.score(model.described(task=task))
+        scores[name] = bench.score(with_raw(model))
         if name == OURS:
             cases = bench.test.table("labels").query("cancer.isin([1])", engine="python")["exam_id"]
             maps = bench.explain(model, bench.test, cases, settings.explained, "attention")

@@ -9,17 +9,14 @@ import pandas as pd
 from mammokit.audit import formats, report
 from mammokit.audit.analysis import Analysis, analyse, name_of
 from mammokit.audit.charts import Axis, Chart, Series
-from mammokit.audit.comparisons import SIGNIFICANCE
 from mammokit.audit.exams import Exams, Subgroup
-from mammokit.audit.risk.readings import RiskReadings
 from mammokit.audit.settings import Uncertainty
 from mammokit.audit.subgroups import BLANK, OVERALL
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, build_samples
-from mammokit.core.errors import MammokitError
 from mammokit.core.vocabulary import RISK_YEARS, SPLITS
 from mammokit.models.breasts import own_labels
-from mammokit.models.survival.weights import is_enriched
+from mammokit.studies import risks
 from mammokit.studies.bench import Bench, density_in_boxes
 from mammokit.studies.lmv_net.conventions import judge_as_published, paper_labels
 from mammokit.studies.lmv_net.published import C_LMV
@@ -37,12 +34,9 @@ def summarise(
     scores: Mapping[str, pd.DataFrame],
     maps: pd.DataFrame,
 ) -> report.Audit:
-    rows = _common_exams(bench.test, scores)
-    models = {name: _readings(rows, table) for name, table in scores.items()}
+    rows = risks.common_exams(bench.test, scores)
+    models = risks.judged(bench, rows, scores)
     compared = [name for name in (*RIVALS, FROZEN, OURS) if name in models]
-    if is_enriched(bench.cohort):  # Its cancers would make any true risk look far too low.
-        models = {name: replace(each, ranking_only=True) for name, each in models.items()}
-        bench.notes.append("The cohort is enriched with cancers, so only ranking is judged.")
     pairs = [(OURS, name, metric) for name in models for metric in (_INDEX, *_AUCS) if name != OURS]
     exams = _grouped(bench.test, rows)
     whole = analyse(exams.ungrouped, models, settings, pairs)
@@ -92,29 +86,9 @@ def summarise(
     return report.Audit(findings, page, tables, bench.record("lmv-net", settings))
 
 
-def _common_exams(test: Cohort, scores: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Those with a time to cancer that every model scores."""
-    scored = pd.DataFrame({name: table["raw_5"] for name, table in scores.items()}).dropna()
-    labels = test.table("labels").dropna(subset=["time_years", "event"])
-    rows = labels[labels["exam_id"].isin(scored.index)].reset_index(drop=True)
-    if rows.empty:
-        raise MammokitError("No test exam has a time to cancer and a score from every model.")
-    return rows
-
-
-def _readings(rows: pd.DataFrame, table: pd.DataFrame) -> RiskReadings:
-    """A model without risks for every year is judged on the order of its own outputs."""
-    table = table.loc[rows["exam_id"]]
-    is_calibrated = "risk_5" in table and table["risk_5"].notna().all()
-    prefix = "risk" if is_calibrated else "raw"
-    risks = {year: table[f"{prefix}_{year}"].to_numpy(float) for year in RISK_YEARS}
-    time, event = rows["time_years"].to_numpy(float), rows["event"].to_numpy(bool)
-    return RiskReadings(time, event, risks, ranking_only=not is_calibrated)
-
-
 def _grouped(test: Cohort, rows: pd.DataFrame) -> Exams:
     """By density and, each beside all the women without cancer, by the type of her first."""
-    exams = test.exams.set_index("exam_id").loc[rows["exam_id"]].reset_index(drop=True)
+    exams = risks.exams_of(test, rows)
     density = exams["density"]
     if density.isna().all() and "percent_density" in exams:
         thirds = np.ceil(3 * exams["percent_density"].rank(pct=True))
@@ -190,12 +164,5 @@ def _findings(
             )
     for kind, names in (("rivals", RIVALS), ("ablations", ABLATIONS)):
         tests = {name: changes[name, _INDEX] for name in names if name in models}
-        clear = {n: t["difference"] for n, t in tests.items() if t["p_adjusted"] < SIGNIFICANCE}
-        verdicts = {
-            "it is better than": [name for name in clear if clear[name] > 0],
-            "it is worse than": [name for name in clear if clear[name] < 0],
-            "it cannot be told from": [name for name in tests if name not in clear],
-        }
-        if parts := [f"{verb} {', '.join(each)}" for verb, each in verdicts.items() if each]:
-            said.append(f"Among its {kind}, {'; '.join(parts)}.")
+        said += risks.verdicts(f"Among its {kind},", tests)
     return said

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mammokit import api
+from mammokit.cli.options import (
+    Assignments,
+    CohortFolder,
+    Force,
+    Kinds,
+    Precision,
+    Split,
+    Workers,
+)
+from mammokit.core.wording import count
+
+
+def command(
+    encoder: Annotated[
+        str, Argument(metavar="ENCODER", help="A timm name, a recipe or a model's folder.")
+    ],
+    cohort: CohortFolder,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the features as a table.")
+    ] = None,
+    split: Split = None,
+    kind: Kinds = None,
+    assignments: Assignments = None,
+    precision: Precision = "auto",
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Store each image's features, for later trainings and predictions."""
+    from mammokit.core.settings import parse_assignments
+
+    table = api.embed(
+        encoder,
+        cohort,
+        out=out,
+        split=split,
+        kinds=kind or (),
+        settings=parse_assignments(assignments or []),
+        precision=precision,
+        workers=workers,
+        force=force,
+    )
+    print(f"The store has the features of {count(table['reason'].isna().sum(), 'image')}.")
+    for reason, rows in table["reason"].value_counts().head(5).items():
+        print(f"Not encoded ({rows:,}): {reason}")

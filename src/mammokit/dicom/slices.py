@@ -1,0 +1,58 @@
+"""The order of a volume's slices, and what makes a stack of them unusable."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydicom import Dataset
+
+from mammokit.core.errors import UnusableError
+from mammokit.dicom.dataset import count_frames, functional_group, values
+
+MAX_FRAMES = 500
+# In mm, and as a multiple of the smallest step.
+LEAST_STEP, LONGEST_STEP = 1e-3, 1.5
+UNPLACED = "broken volume: its slices have no position or number"
+REPEATED = "broken volume: two slices are in one place"
+MISSING = "broken volume: slices are missing"
+
+
+def depth(position: Sequence[float], cosines: Sequence[float]) -> float | None:
+    """Along the plane's normal: towards her head or, in a lateral view, towards her left.
+
+    So it is the same however the slice is mirrored.
+    """
+    if len(position) != 3 or len(cosines) != 6:
+        return None
+    (x, y, z), (a, b, c, d, e, f) = position, cosines
+    left, back, up = b * f - c * e, c * d - a * f, a * e - b * d
+    sign = -1 if (up if abs(up) > 0.1 else left) < 0 else 1
+    return sign * (x * left + y * back + z * up)
+
+
+def frame_order(dataset: Dataset) -> list[int]:
+    """A file's frames by depth, or as they are stored if it gives no positions."""
+    frames = count_frames(dataset)
+    described = len(values(dataset, "PerFrameFunctionalGroupsSequence"))
+    if frames > 1 and described not in (0, frames):
+        raise UnusableError(f"broken volume: it has {frames} frames, and describes {described}")
+    depths = [_depth_of(dataset, frame) for frame in range(frames)]
+    if len(set(depths)) == 1:
+        return list(range(frames))
+    if None in depths:
+        raise UnusableError(UNPLACED)
+    steps = np.diff(np.sort(np.array(depths)))
+    if steps.min() < LEAST_STEP:
+        raise UnusableError(REPEATED)
+    if steps.max() > LONGEST_STEP * steps.min():
+        raise UnusableError(MISSING)
+    return np.argsort(np.array(depths)).tolist()
+
+
+def _depth_of(dataset: Dataset, frame: int) -> float | None:
+    def numbers(group: str, keyword: str) -> list[float]:
+        return [float(n or 0) for n in values(functional_group(dataset, group, frame), keyword)]
+
+    return depth(
+        numbers("PlanePositionSequence", "ImagePositionPatient"),
+        numbers("PlaneOrientationSequence", "ImageOrientationPatient"),
+    )

@@ -1,0 +1,26 @@
+# The tomosynthesis paper's best variant, its model 3. Its authors' later code gives the training.
+task: {name: risk, head: softplus, least_follow_up: 1, washout: 0.5}
+architecture: {name: dbt-risk}
+inputs: {unit: exam, kinds: [tomosynthesis], views: [CC, MLO]}
+preprocessing:
+  size: [518, 518]
+  decode_margin: null
+  steps: [upright, hung]
+  storage: uint16
+training:
+  epochs: 100
+  patience: 10
+  batch_size: 64
+  samples_at_once: 64
+  class_shares: [1, 1]
+  balance_validation: true
+  learning_rate: 1.0e-4
+  weight_decay: 1.0e-4
+  schedule: cosine
+  precision: auto
+
+presets:
+  small:
+    architecture: {backbone: vit_small_patch14_dinov2.lvd142m, stages: [2], standardise: true}
+    preprocessing: {size: [126, 98]}
+    training: {epochs: 30}
