@@ -30,6 +30,7 @@ bench: install
 	$(BIN)/python benchmarks/predict.py
 	$(BIN)/python benchmarks/mirai.py
 	$(BIN)/python benchmarks/priors.py
+	$(BIN)/python benchmarks/volumes.py
 	$(BIN)/python benchmarks/cohorts.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/audit.py
@@ -45,5 +46,7 @@ evidence: install
 	$(BIN)/python evidence/risk_models.py
 	$(BIN)/python evidence/registration.py
 	$(BIN)/python evidence/longitudinal.py
+	$(BIN)/python evidence/volumes.py
+	$(BIN)/python evidence/detector.py
 	$(BIN)/python evidence/full_size.py
 	$(BIN)/python evidence/studies.py
