@@ -48,5 +48,6 @@ evidence: install
 	$(BIN)/python evidence/longitudinal.py
 	$(BIN)/python evidence/volumes.py
 	$(BIN)/python evidence/detector.py
+	$(BIN)/python evidence/compare.py
 	$(BIN)/python evidence/full_size.py
 	$(BIN)/python evidence/studies.py

@@ -10,15 +10,16 @@ from scenarios import OUT, SEEDS, auc, interval, programme
 from mammokit import api
 from mammokit.cohort.cohort import open_cohort
 
-WOMEN = {"lesion": 2000, "no-signal": 1400}
+WOMEN = {"lesion": (3000, 1700), "no-signal": (600, 1500)}  # to train and to test
+VOLUMES = {"kinds": ["tomosynthesis"], "imaged": 1, "height": 256, "slices": 4}
 SMALL = {"preset": "small", "kinds": ["tomosynthesis"]}
 
 
 def cohorts(scenario):
     """Only each woman's first screen has images, so all exams are of different women."""
     (_, train, _), (archive, test, truth) = (
-        programme(scenario, WOMEN[scenario], seed, kinds=["tomosynthesis"], imaged=1)
-        for seed in SEEDS.values()
+        programme(scenario, women, seed, **VOLUMES)
+        for women, seed in zip(WOMEN[scenario], SEEDS.values(), strict=True)
     )
     return train, open_cohort(test), truth, archive
 

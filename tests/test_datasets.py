@@ -15,7 +15,7 @@ def load(dataset, source, folder):
     return api.import_dataset(dataset, source, out=folder / "cohort")
 
 
-@pytest.mark.parametrize("dataset", registry.names("mammokit.datasets"))
+@pytest.mark.parametrize("dataset", registry.built_in("mammokit.datasets"))
 def test_every_reader_names_a_missing_source_and_a_wrong_table(tmp_path, dataset):
     with pytest.raises(MammokitError, match="does not exist"):
         load(dataset, tmp_path, tmp_path)

@@ -47,7 +47,8 @@ def test_every_recipe_builds_in_its_small_preset(name):
     sides, views = {"image": (1, 1), "breast": (1, 2), "exam": (2, 2)}[inputs.unit]
     index[..., :sides, :views] = torch.arange(2 * inputs.most_images).view(2, -1, sides, views)
     pixels = torch.rand(2 * inputs.most_images, *recipe.preprocessing.size)
-    batch = Batch(pixels, index, torch.ones(index.shape[:2]), torch.empty(2, 0))
+    covariates = torch.ones(2, len(inputs.covariates))
+    batch = Batch(pixels, index, torch.ones(index.shape[:2]), covariates)
     with torch.no_grad():
         outputs = network.head(network.encode(pixels), batch)
     assert outputs and all(len(each) == 2 and each.isfinite().all() for each in outputs.values())

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     from mammokit.audit.report import Audit
     from mammokit.cohort.cohort import Cohort
+    from mammokit.models.model import Model
 
 
 def audit(
@@ -51,11 +52,18 @@ def study(
     out: str | Path,
     targets: Sequence[str | Path | Cohort] = (),
     scores: str | Path | pd.DataFrame | None = None,
+    models: Sequence[str | Path] | Mapping[str, str | Path | Model] = (),
+    predictions: Sequence[str | Path] | Mapping[str, str | Path | pd.DataFrame] = (),
+    seeds: int = 1,
+    final: bool = False,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
     force: bool = False,
 ) -> Audit:
-    """Run a paper's whole experiment. After an interruption, the same call goes on from there."""
+    """Run a paper's whole experiment. After an interruption, the same call goes on from there.
+
+    `models`, `predictions`, `seeds` and `final` are for `compare`. A dict gives them names.
+    """
     from mammokit.cohort.cohort import open_cohort
     from mammokit.core import registry
     from mammokit.core.output import output_folder
@@ -64,7 +72,17 @@ def study(
     paper = registry.find("mammokit.studies", name, "study")
     others = [open_cohort(target) for target in targets]
     table = Path(scores) if isinstance(scores, str) else scores
-    request = Request(open_cohort(cohort), settings or {}, workers, others, table)
+    request = Request(
+        open_cohort(cohort),
+        settings or {},
+        workers,
+        others,
+        table,
+        models,
+        predictions,
+        seeds,
+        final,
+    )
     with output_folder(Path(out), "study", force=force) as folder:
         result: Audit = paper.run(request, folder)
         result.save(folder)

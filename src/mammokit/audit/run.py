@@ -21,7 +21,9 @@ from mammokit.core.tables import read_table
 _TASKS = {name: import_module(f"mammokit.audit.{name}.audit") for name in TASK_OPTIONS}
 
 
-def hash_table(table: pd.DataFrame) -> str:
+def hash_table(table: Path | pd.DataFrame) -> str:
+    if isinstance(table, Path):
+        return hash_file(table)
     return hash_bytes(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
 
 
@@ -120,7 +122,7 @@ def _choose_task(table: Table, settings: AuditSettings) -> str:
 def _hashes(
     source: Path | pd.DataFrame, cohort: Cohort | None, settings: AuditSettings
 ) -> dict[str, str]:
-    hashes = {"table": hash_file(source) if isinstance(source, Path) else hash_table(source)}
+    hashes = {"table": hash_table(source)}
     if cohort:
         hashes["cohort"] = hash_table(cohort.exams)
         if cohort.is_current("labels"):

@@ -7,7 +7,7 @@ from mammokit import api
 from mammokit.cli.options import DateOrder, Decimal, Encoding, Force, OutFolder, Workers
 from mammokit.core import registry
 
-_DATASETS = ", ".join(registry.names("mammokit.datasets"))
+_DATASETS = ", ".join(registry.built_in("mammokit.datasets"))
 
 
 def command(

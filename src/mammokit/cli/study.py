@@ -7,7 +7,7 @@ from mammokit import api
 from mammokit.cli.options import Assignments, CohortFolder, Force, OutFolder, Workers
 from mammokit.core import registry
 
-_STUDIES = ", ".join(registry.names("mammokit.studies"))
+_STUDIES = ", ".join(registry.built_in("mammokit.studies"))
 
 
 def command(
@@ -20,6 +20,18 @@ def command(
     scores: Annotated[
         Path | None, Option(metavar="TABLE", help="A model's scores, for subgroup-audit.")
     ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]M", help="For compare: a recipe or a model's folder. Repeatable."),
+    ] = None,
+    predictions: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]TABLE", help="For compare: a model from outside. Repeatable."),
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", help="For compare: trainings of each recipe.")] = 1,
+    final: Annotated[
+        bool, Option("--final", help="For compare: judge on the test women, not on validation.")
+    ] = False,
     assignments: Assignments = None,
     workers: Workers = None,
     force: Force = False,
@@ -34,6 +46,10 @@ def command(
         out=out,
         targets=target or (),
         scores=scores,
+        models=model or (),
+        predictions=predictions or (),
+        seeds=seeds,
+        final=final,
         settings=settings,
         workers=workers,
         force=force,

@@ -1,8 +1,9 @@
 """What a model is shown. Training and prediction share this one builder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from functools import cached_property
+from typing import Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,15 @@ from pydantic import Field, model_validator
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.settings import Settings
-from mammokit.core.vocabulary import SIDES, STANDARD_VIEWS
+from mammokit.core.vocabulary import DENSITIES, SIDES, STANDARD_VIEWS
 from mammokit.core.wording import count
 
 Kind = Literal["ffdm", "synthetic", "film", "tomosynthesis"]
+KINDS = get_args(Kind)
+COVARIATES: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
+    "age": lambda exams: exams["age"],
+    "density": lambda exams: exams["density"].map({each: n for n, each in enumerate(DENSITIES)}),
+}
 ABSENT = -1
 PRIOR_GAP = pd.Timedelta(days=274)  # Nine months: anything closer is a work-up, not a prior.
 
@@ -28,7 +34,7 @@ class Inputs(Settings):
     priors: int = Field(0, ge=0, le=16)  # at most; each has the `views` too
     all_priors: bool = False  # Fewer will not do.
     current: bool = True  # whether the exam itself is shown, or only its priors
-    covariates: tuple[Literal["age"], ...] = ()
+    covariates: tuple[Literal["age", "density"], ...] = ()
 
     @model_validator(mode="after")
     def _shows_something(self) -> Self:
@@ -57,6 +63,11 @@ class Samples:
     @property
     def present(self) -> NDArray[np.bool_]:
         return self.index != ABSENT
+
+    @cached_property
+    def kinds(self) -> NDArray[np.intp]:
+        """Of `images`, into KINDS."""
+        return pd.Index(KINDS).get_indexer(self.images["kind"])
 
     def take(self, rows: NDArray[np.intp]) -> "Samples":
         """These samples, with only the images that they use."""
@@ -122,12 +133,13 @@ def build_samples(
     index = np.where(shown[unit][:, None], slots[visits], ABSENT)
     if not inputs.current:
         index[:, 0] = ABSENT
+    covariates = pd.DataFrame({n: COVARIATES[n](exams) for n in inputs.covariates}, exams.index)
     samples = Samples(
         table,
         images,
         index,
         years.astype(np.float32),
-        exams.loc[exam, list(inputs.covariates)].to_numpy(np.float32),
+        covariates.to_numpy(np.float32, na_value=np.nan)[exam],
         reasons.reindex(exam_row[refused]).fillna(lacking.set_axis(exam_row[refused])),
     )
     return samples.take(np.arange(len(samples)))

@@ -16,7 +16,7 @@ def run_head(network: Network, loaded: Loaded, drop: Collection[str] = ()) -> Ou
     samples, fetch, device = loaded.samples, loaded.fetcher(), network.device
     if not len(samples):
         return {}
-    values = fetch(0).size * samples.index[0].size
+    values = fetch(0).size * max(1, samples.present.sum(axis=(1, 2, 3)).max())
     parts, step = [], min(_SAMPLES_AT_ONCE, max(1, _VALUES_AT_ONCE // values))
     with torch.no_grad():
         for start in range(0, len(samples), step):

@@ -1,6 +1,7 @@
 """The predictions table: one row per exam, scored or with a reason."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from mammokit.cohort.samples import Inputs, why_unusable
 from mammokit.core.errors import MammokitError
 from mammokit.core.progress import progress
 from mammokit.core.table_output import write_table
+from mammokit.inference import visits
 from mammokit.inference.explanation import write_explanations
 from mammokit.inference.images import PHANTOM_MODEL, Loaded, for_each_member, hash_images
 from mammokit.inference.outputs import run_head
@@ -35,15 +37,24 @@ def predict(
     if pictures:
         check_explainable(model)
     precision = choose_precision(model, cohort, precision, workers)
-    parts, maps = [], []
+    parts, maps, drivers = [], [], []
+    is_history = model.description.architecture.takes_any_history
     for part in _manageable_parts(model, cohort):
         answers, loaded = answer(model, part, precision, workers)
-        parts.append(_rows(model, part, answers, loaded, workers))
+        if is_history and model.description.inputs.priors:
+            answers = answers.join(visits.trend(loaded[0].samples, answers))
+        parts.append(_rows(model, part, answers, loaded[0], workers))
         if pictures:
-            maps.append(write_explanations(model, part, loaded.samples, pictures, workers))
+            maps.append(write_explanations(model, part, loaded[0].samples, pictures, workers))
+        if pictures and is_history:
+            fewer, left_out = visits.without_each_breast(loaded[0].samples)
+            without = _columns(model, [replace(each, samples=fewer) for each in loaded])
+            drivers.append(visits.drivers(left_out, without, answers))
         del loaded
     if pictures:
         write_table(pd.concat(maps), pictures / "maps.csv")
+    if pictures and drivers:
+        write_table(pd.concat(drivers), pictures / "drivers.csv")
     table = pd.concat(parts).reindex(cohort.exams["exam_id"])
     if table["reason"].notna().all() and table["reason"].str.contains(PHANTOM_MODEL).any():
         raise real_images_refused(cohort)
@@ -81,20 +92,23 @@ def _rows(
 
 
 def answer(
-    model: Model, cohort: Cohort, precision: str, workers: int | None
-) -> tuple[pd.DataFrame, Loaded]:
-    """The task's columns by exam id, and what they were made from."""
-    description = model.description
+    model: Model, cohort: Cohort, precision: str, workers: int | None, *, keep: bool = True
+) -> tuple[pd.DataFrame, list[Loaded]]:
+    """The task's columns by exam id, and what each member made them from."""
     loaded = for_each_member(
         model,
-        lambda source: source.load(cohort, description.inputs),
+        lambda source: source.load(cohort, model.description.inputs),
         workers,
         precision,
-        keep=not unstored_bytes(model),
+        keep=keep and not unstored_bytes(model),
     )
+    return _columns(model, loaded), loaded
+
+
+def _columns(model: Model, loaded: list[Loaded]) -> pd.DataFrame:
     outputs = concatenate(list(map(partial(run_head, drop=["features"]), model.members, loaded)))
     samples = pd.concat([each.samples.table for each in loaded], ignore_index=True)
-    return description.task.columns(outputs, samples, description.trusted_calibration), loaded[0]
+    return model.description.task.columns(outputs, samples, model.description.trusted_calibration)
 
 
 def choose_precision(model: Model, cohort: Cohort, precision: str, workers: int | None) -> str:

@@ -25,6 +25,7 @@ class Batch:
     rows: NDArray[np.int64] | None = None  # of `images` in `Samples.images`
     slices: list[int] | None = None  # of each image, if any is a volume; `images` then has them all
     boxes: Tensor | None = None  # [image, row, column], 1 within a finding's box
+    kinds: Tensor | None = None  # [image], into KINDS
 
     @property
     def present(self) -> Tensor:
@@ -52,4 +53,5 @@ def make_batch(
         torch.from_numpy(samples.covariates[rows]).to(device),
         used,
         slices,
+        kinds=torch.from_numpy(samples.kinds[used]).to(device),
     )

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mammokit.core.errors import MammokitError
 from mammokit.imaging.frame import Size
-from mammokit.models.backbones import BackboneSettings, Encoder
+from mammokit.models.backbones import BackboneSettings, Encoder, Grid
 
 
 class MapEncoder(Encoder):
@@ -22,17 +23,30 @@ class MapEncoder(Encoder):
         *,
         for_training: bool,
         thumbnail: Size = (0, 0),
+        coarsen: int = 1,
     ) -> None:
-        self.thumbnail = thumbnail
-        super().__init__(settings, size, for_training=for_training)
+        super().__init__(settings, size, for_training=for_training, check=False)
+        self.thumbnail, self.coarsen, self._own_grid = thumbnail, coarsen, self.grid
+        if coarsen > 1:
+            self.grid = Grid(self.grid.stride * coarsen, pooled=True)
         self.shape = self.grid.shape(size)
+        if not all(self.shape):
+            raise MammokitError(f"{size[0]} × {size[1]} pixels leave no map. Lower coarsen.")
+        if for_training:
+            self.check_fits(size, settings.backbone, self)
 
     @property
     def values(self) -> int:
         return prod(self.shape) * self.features + prod(self.thumbnail)
 
+    def maps(self, pixels: Tensor) -> Tensor:
+        maps = super().maps(pixels)
+        if self.coarsen == 1:
+            return maps
+        return functional.max_pool2d(maps, self.coarsen)[:, :, : self.shape[0], : self.shape[1]]
+
     def _stage(self, maps: Tensor, pixels: Tensor) -> Tensor:
-        shape = self.grid.shape((pixels.shape[1], pixels.shape[2]))
+        shape = self._own_grid.shape((pixels.shape[1], pixels.shape[2]))
         return maps if maps.shape[2:] == shape else functional.interpolate(maps, shape)
 
     def summarise(self, maps: Tensor, pixels: Tensor) -> Tensor:
@@ -54,4 +68,4 @@ class MapEncoder(Encoder):
         return features[:, -prod(self.thumbnail) :].detach().unflatten(1, (1, *self.thumbnail))
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, thumbnail={self.thumbnail}"
+        return f"{super().extra_repr()}, thumbnail={self.thumbnail}, coarsen={self.coarsen}"

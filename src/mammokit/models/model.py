@@ -26,6 +26,7 @@ FORMAT_VERSION = 1
 BUILT_IN = Path(__file__).parent / "built_in"
 WEIGHTS = "weights.safetensors"
 MOST_MEMBERS = 32
+NETWORKS = "mammokit.models.networks"
 
 
 def _by_name(package: str, what: str) -> BeforeValidator:
@@ -42,9 +43,7 @@ class Blueprint(Settings):
     """All that it takes to build a model and feed it."""
 
     task: Annotated[SerializeAsAny[Task], _by_name("mammokit.models.tasks", "task")]
-    architecture: Annotated[
-        SerializeAsAny[NetworkSettings], _by_name("mammokit.models.networks", "architecture")
-    ]
+    architecture: Annotated[SerializeAsAny[NetworkSettings], _by_name(NETWORKS, "architecture")]
     inputs: Inputs = Inputs()
     preprocessing: Preprocessing
 
@@ -160,6 +159,11 @@ def _smallest(tensor: torch.Tensor) -> torch.Tensor:
     """Half precision, where that loses nothing."""
     lossless = tensor.dtype == torch.float32 and torch.equal(tensor.half().float(), tensor)
     return tensor.half() if lossless else tensor
+
+
+def is_model(source: str | Path) -> bool:
+    """Rather than a recipe."""
+    return any((root / source / "model.json").is_file() for root in (Path(), BUILT_IN))
 
 
 def load_model(source: str | Path | Model) -> Model:

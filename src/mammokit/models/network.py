@@ -14,6 +14,7 @@ from mammokit.models.batch import Batch
 
 Outputs = dict[str, Tensor]
 HEATMAP = "heatmap"  # the name of a map that is drawn on the original image too
+BREAST_LOGITS = "breast_logits"  # [sample, side, year], beside the woman's `logits`
 _PIXELS_AT_ONCE = 8_000_000
 
 
@@ -77,6 +78,16 @@ class NetworkSettings(Settings, ABC):
     @property
     def aligns(self) -> bool:
         """Whether the network holds a `registration` that another model must give it."""
+        return False
+
+    @property
+    def may_align(self) -> bool:
+        """Whether it takes a registration, if it is given one."""
+        return self.aligns
+
+    @property
+    def takes_any_history(self) -> bool:
+        """Whether it is trained to answer with any of a woman's images left out."""
         return False
 
     @property

@@ -1,6 +1,6 @@
 """What the studies that train many models share: one split, kept models, and pictures."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +24,7 @@ from mammokit.training.recipe import Recipe
 from mammokit.training.starting import Parents
 from mammokit.training.train import Shelf, train_model
 
+Recast = Callable[[Cohort, int], Cohort]
 StudySettings = TypeVar("StudySettings", bound=Uncertainty)
 
 
@@ -48,15 +49,18 @@ class Bench:
     recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
     shelf: Shelf = field(default_factory=dict, repr=False)
 
-    def settle_split(self, validation: float, test: float, seed: int) -> None:
-        """The cohort's own if it has one; else the paper's shares."""
+    def settle_split(
+        self, validation: float, test: float, seed: int, recast: Recast | None = None
+    ) -> None:
+        """The cohort's own if it has one; else the paper's shares. `recast` may then change it."""
         self.cohort.table("labels")
         if "splits" in self.cohort.tables:
             self.notes.append("The split is the cohort’s own, and serves every model.")
         else:
             self.cohort = split_cohort(self.cohort, validation=validation, test=test, seed=seed)
-        self.test = self.cohort.of_split("test")
         write_table(self.cohort.table("splits")[["patient_id", "split"]], self.folder / "split.csv")
+        self.cohort = recast(self.cohort, seed) if recast else self.cohort
+        self.test = self.cohort.of_split("test")
 
     def train(self, name: str, recipe: Recipe, given: Parents | None = None) -> Model:
         log.info("Training %s.", name)

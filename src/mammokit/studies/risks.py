@@ -28,11 +28,27 @@ def followed(cohort: Cohort) -> pd.DataFrame:
     return cohort.table("labels").dropna(subset=["time_years", "event"]).reset_index(drop=True)
 
 
+def _outputs(table: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
+    """[exam, year], and whether they are risks. A lone score orders the women in every year."""
+    for prefix in ("risk", "raw"):
+        own = table.reindex(columns=[f"{prefix}_{year}" for year in RISK_YEARS])
+        if own.notna().any().all():
+            return own.set_axis(RISK_YEARS, axis=1), prefix == "risk"
+    names = ["score", *(f"{p}_{year}" for year in reversed(RISK_YEARS) for p in ("risk", "raw"))]
+    given = table.reindex(columns=names)
+    score = given[given.notna().any().idxmax()]
+    return pd.DataFrame(dict.fromkeys(RISK_YEARS, score)), False
+
+
+def scored(table: pd.DataFrame) -> pd.Index:
+    return _outputs(table)[0].dropna().index
+
+
 def common_exams(test: Cohort, scores: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Those with a time to cancer that every model scores."""
-    scored = pd.DataFrame({name: table["raw_5"] for name, table in scores.items()}).dropna()
     rows = followed(test)
-    rows = rows[rows["exam_id"].isin(scored.index)].reset_index(drop=True)
+    for table in scores.values():
+        rows = rows[rows["exam_id"].isin(scored(table))].reset_index(drop=True)
     if rows.empty:
         raise MammokitError("No test exam has a time to cancer and a score from every model.")
     return rows
@@ -40,10 +56,8 @@ def common_exams(test: Cohort, scores: Mapping[str, pd.DataFrame]) -> pd.DataFra
 
 def readings(rows: pd.DataFrame, table: pd.DataFrame) -> RiskReadings:
     """A model without risks for every year is judged on the order of its own outputs."""
-    table = table.loc[rows["exam_id"]]
-    is_calibrated = "risk_5" in table and table["risk_5"].notna().all()
-    prefix = "risk" if is_calibrated else "raw"
-    risks = {year: table[f"{prefix}_{year}"].to_numpy(float) for year in RISK_YEARS}
+    outputs, is_calibrated = _outputs(table)
+    risks = {year: each.to_numpy(float) for year, each in outputs.loc[rows["exam_id"]].items()}
     time, event = rows["time_years"].to_numpy(float), rows["event"].to_numpy(bool)
     return RiskReadings(time, event, risks, ranking_only=not is_calibrated)
 

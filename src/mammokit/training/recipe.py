@@ -1,15 +1,17 @@
 """Recipes: a model's blueprint and how to train it, from YAML."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from mammokit.core import registry
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.settings import Settings, merge, read_yaml
 from mammokit.models.backbones import TRUNK
-from mammokit.models.model import MOST_MEMBERS, Blueprint
+from mammokit.models.model import MOST_MEMBERS, NETWORKS, Blueprint
 from mammokit.training.augmentation import Augmentation
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -62,7 +64,7 @@ class Recipe(Blueprint):
 
     @property
     def parents(self) -> dict[str, "str | Recipe"]:
-        needed = PARENTS if self.architecture.aligns and not self.start_from else PARENTS[:2]
+        needed = PARENTS if self.architecture.may_align and not self.start_from else PARENTS[:2]
         # A folder that is given for the weights takes the place of the recipe's own stage.
         given = {key: getattr(self, key) for key in needed if getattr(self, key)}
         if any(isinstance(given.get(key), str) for key in PARENTS[:2]):
@@ -135,12 +137,15 @@ def _built_in(name: object, what: str) -> str:
 
 def _read(source: str | Path) -> dict[str, Any]:
     """With what it extends. A preset of its own replaces one of the same name."""
-    is_built_in = str(source) in recipe_names()
-    if not (is_built_in or Path(source).is_file()):
-        raise MammokitError(
-            f"{source} is neither a YAML file nor a built-in recipe ({', '.join(recipe_names())})."
-        )
-    values = read_yaml(RECIPES / f"{source}.yaml" if is_built_in else Path(source))
+    if str(source) in recipe_names():
+        values = read_yaml(RECIPES / f"{source}.yaml")
+    elif str(source) in registry.added(NETWORKS):
+        values = deepcopy(getattr(registry.find(NETWORKS, str(source), "network"), "RECIPE", {}))
+    elif Path(source).is_file():
+        values = read_yaml(Path(source))
+    else:
+        names = ", ".join([*recipe_names(), *registry.added(NETWORKS)])
+        raise MammokitError(f"{source} is neither a YAML file nor a built-in recipe ({names}).")
     if "extends" not in values:
         return values
     base = _read(_built_in(values.pop("extends"), f"recipe for {source} to extend:"))

@@ -43,9 +43,12 @@ def _columns(table: Table, prefix: str) -> dict[int, str]:
     return found
 
 
+def usual_prefix(table: Table) -> str:
+    return _MIRAIS if "1_year_risk" in table else _OURS
+
+
 def prepare(table: Table, settings: AuditSettings) -> tuple[AuditSettings, Highest]:
-    usual = _MIRAIS if "1_year_risk" in table else _OURS
-    settings = settings.model_copy(update={"risk": settings.risk or (usual,)})
+    settings = settings.model_copy(update={"risk": settings.risk or (usual_prefix(table),)})
     names = [name for prefix in settings.risk for name in _columns(table, prefix).values()]
     highest: Highest = dict.fromkeys(names, Table.number)
     return settings, {**highest, settings.event or "event": Table.flag}
@@ -93,37 +96,49 @@ def _read(sources: Sources, settings: AuditSettings) -> tuple[dict[str, RiskRead
     """Each model's readings, and what a reader should know of how they were read."""
     table = sources.table
     time, event = _follow_up(sources, settings)
-    values = {}
-    for prefix in settings.risk:
-        by_year = {year: table.number(name) for year, name in _columns(table, prefix).items()}
-        # A model leaves empty the late years that it was never calibrated for.
-        last = max([year for year, risk in by_year.items() if risk.notna().any()] or by_year)
-        values[prefix] = pd.DataFrame(by_year).loc[:, :last]
-        sources.leave_out(values[prefix].isna().any(axis=1), UNSCORED)
+    values = {prefix: read_years(sources, prefix) for prefix in settings.risk}
     rows, models, remarks = sources.kept, {}, []
-    for prefix, threshold in settings.thresholds(settings.risk).items():
-        risks = values[prefix][rows]
-        low, high = risks.min(axis=None), risks.max(axis=None)
-        if low < -_ROUNDING or high > 100 * (1 + _ROUNDING):
-            remarks.append(
-                f"The values of {prefix} are not probabilities, so only their order is judged."
-            )
-        else:
-            if high > 1 + _ROUNDING:
-                risks, threshold = risks / 100, threshold and threshold / 100
-                remarks.append(
-                    f"The values of {prefix} pass 1, so they were read as percentages, "
-                    "as was any threshold."
-                )
-            risks = risks.clip(0, 1)
-            if threshold is not None and not 0 < threshold < 1:
-                raise MammokitError("--threshold is a risk on the model's own scale, such as 0.03.")
-        remarks += _about_years(table, prefix, risks)
+    for prefix, given in settings.thresholds(settings.risk).items():
+        risks, threshold, own = as_probabilities(table, prefix, values[prefix][rows], given)
+        remarks += own
         arrays = {year: each.to_numpy() for year, each in risks.items()}
         models[prefix] = RiskReadings(
             time[rows].to_numpy(), event[rows].to_numpy(bool), arrays, threshold
         )
     return models, remarks
+
+
+def read_years(sources: Sources, prefix: str) -> pd.DataFrame:
+    """[row, year]. Rows with a gap are left out."""
+    table = sources.table
+    by_year = {year: table.number(name) for year, name in _columns(table, prefix).items()}
+    # A model leaves empty the late years that it was never calibrated for.
+    last = max([year for year, risk in by_year.items() if risk.notna().any()] or by_year)
+    values = pd.DataFrame(by_year).loc[:, :last]
+    sources.leave_out(values.isna().any(axis=1), UNSCORED)
+    return values
+
+
+def as_probabilities(
+    table: Table, prefix: str, risks: pd.DataFrame, threshold: float | None
+) -> tuple[pd.DataFrame, float | None, list[str]]:
+    """The risks and the threshold from 0 to 1, where they can be; and remarks on them."""
+    low, high, remarks = risks.min(axis=None), risks.max(axis=None), []
+    if low < -_ROUNDING or high > 100 * (1 + _ROUNDING):
+        remarks.append(
+            f"The values of {prefix} are not probabilities, so only their order is judged."
+        )
+    else:
+        if high > 1 + _ROUNDING:
+            risks, threshold = risks / 100, threshold and threshold / 100
+            remarks.append(
+                f"The values of {prefix} pass 1, so they were read as percentages, "
+                "as was any threshold."
+            )
+        risks = risks.clip(0, 1)
+        if threshold is not None and not 0 < threshold < 1:
+            raise MammokitError("--threshold is a risk on the model's own scale, such as 0.03.")
+    return risks, threshold, [*remarks, *_about_years(table, prefix, risks)]
 
 
 def _about_years(table: Table, prefix: str, risks: pd.DataFrame) -> Iterator[str]:

@@ -142,9 +142,10 @@ def decision_chart(table: pd.DataFrame) -> Chart:
     gains = table["net_benefit"]
     x = Axis.around(table["threshold"], is_share=True, title="Threshold")
     y = Axis.around([0, *gains.clip(lower=-0.2 * gains.max())], title="Net benefit")
-    everyone = table[table["flagging_all"] >= y.low]
-    series = [
-        Series("flagging everyone", everyone["threshold"], everyone["flagging_all"], -1),
-        Series("the model", table["threshold"], table["net_benefit"]),
-    ]
+    everyone = table[table["flagging_all"] >= y.low].sort_values("threshold")
+    series = [Series("flagging everyone", everyone["threshold"], everyone["flagging_all"], -1)]
+    models = table.groupby("model", sort=False)
+    for at, (name, rows) in enumerate(models):
+        called = name if len(models) > 1 else "the model"
+        series.append(Series(called, rows["threshold"], rows["net_benefit"], at))
     return Chart(f"Net benefit at year {table['horizon'].iloc[0]}", x, y, series)

@@ -14,7 +14,7 @@ YEARS = len(RISK_YEARS)
 
 
 class Observed(NamedTuple):
-    """Each is [exam]. As a task's targets they are the columns of one tensor."""
+    """Each is [exam]. As a task's targets they are the first columns of one tensor."""
 
     time: Tensor  # years to the diagnosis, or to the end of follow-up
     event: Tensor
@@ -23,7 +23,7 @@ class Observed(NamedTuple):
 
     @classmethod
     def of(cls, targets: Tensor) -> "Observed":
-        return cls(*targets.unbind(1))
+        return cls(*targets.unbind(1)[: len(cls._fields)])
 
     def earlier(self, years: Tensor) -> "Observed":
         """As seen from a prior."""

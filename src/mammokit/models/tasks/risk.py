@@ -19,7 +19,7 @@ from mammokit.core.vocabulary import RISK_YEARS
 from mammokit.core.wording import count
 from mammokit.models.breasts import by_exam, own_labels
 from mammokit.models.network import Network, Outputs, penalty
-from mammokit.models.survival import weights
+from mammokit.models.survival import sides, weights
 from mammokit.models.survival.heads import HEADS, as_risk
 from mammokit.models.survival.recalibration import Curve, fit_hazards, years_followed
 from mammokit.models.survival.targets import YEARS, Observed, observe, yearly
@@ -48,6 +48,7 @@ class Settings(Task):
 
     head: Literal["additive", "softplus", "discrete", "ordinal"] = "discrete"
     auxiliary_weight: float = Field(0.0, ge=0)  # of the loss on each of a network's side outputs
+    by_breast: bool = False  # for a network that takes a whole exam and gives each breast a hazard
     raw: bool = False  # whether to add the network's own yearly outputs, as raw_1 and so on
     least_follow_up: float = Field(0.0, ge=0)  # years, for an exam that no cancer follows
     washout: float = Field(0.0, ge=0)  # years: an earlier cancer's exam may train, but not judge
@@ -60,6 +61,8 @@ class Settings(Task):
     def _one_way(self) -> Self:
         if self.weight and self.incidence:
             raise ValueError("give weight or incidence, not both")
+        if self.by_breast and self.head != "discrete":
+            raise ValueError("by_breast needs the discrete head")
         return self
 
     @property
@@ -84,7 +87,10 @@ class Settings(Task):
         if "side" in samples.table and not self.incidence:  # An incidence sets the level itself.
             is_case = event & (time <= YEARS)
             weight = weight * np.where(is_case, weights.placed_cancer_weight(cohort), 1)
-        return observe(time, event, weight)
+        targets = observe(time, event, weight)
+        if self.by_breast:
+            return torch.cat([targets, sides.first_side(cohort, exam_ids)], dim=1)
+        return targets
 
     def counted(self, targets: Tensor, *, held_out: bool) -> NDArray[np.bool_]:
         observed = Observed.of(targets)
@@ -97,7 +103,7 @@ class Settings(Task):
     def start(self, network: Network, targets: Tensor) -> None:
         observed = Observed.of(targets)
         hazard = observed.is_case.sum().clamp(min=1) / observed.time.clamp(1, YEARS).sum()
-        network.last_layer.bias.data.copy_(HEADS[self.head].bias(hazard))
+        network.last_layer.bias.data.copy_(HEADS[self.head].bias(hazard / (1 + self.by_breast)))
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
         head, observed = HEADS[self.head], Observed.of(targets)
@@ -109,6 +115,8 @@ class Settings(Task):
                 loss = loss + self.auxiliary_weight * head.loss(
                     own, yearly(observed.earlier(before))
                 )
+        if self.by_breast:
+            loss = loss + sides.loss(outputs, yearly(observed), targets[:, -2:])
         return loss + penalty(outputs)
 
     def salience(self, outputs: Outputs) -> Tensor:
@@ -183,13 +191,18 @@ class Settings(Task):
             curves.append(Curve.parse(calibration[-1], "the model's calibration"))
         logits = outputs.get("logits", torch.empty(0, self.outputs))
 
-        def risks(name: str, through: Sequence[Curve]) -> pd.DataFrame:
-            values = as_risk(self._cumulative({"logits": logits}, through)).numpy()
-            names = [f"{name}{{}}_{year}" for year in RISK_YEARS]
-            return pd.DataFrame(values).reindex(columns=range(YEARS)).set_axis(names, axis=1)
+        def named(name: str, cumulative: Tensor) -> pd.DataFrame:
+            names = [f"{name}_{year}" for year in RISK_YEARS]
+            values = pd.DataFrame(as_risk(cumulative).numpy())
+            return values.reindex(columns=range(YEARS)).set_axis(names, axis=1)
 
-        raw = risks("raw", ())
-        parts = [risks("risk", curves) if curves else raw.iloc[:, -1].rename("score{}")]
+        cumulative = self._cumulative({"logits": logits}, curves)
+        raw = named("raw{}", self._cumulative({"logits": logits}))
+        parts = [named("risk{}", cumulative) if curves else raw.iloc[:, -1].rename("score{}")]
+        if self.by_breast:
+            for ending, own in sides.shared_out(cumulative, outputs).items():
+                table = named(f"risk{ending}", own)
+                parts.append(table if curves else table.iloc[:, -1].rename(f"score{ending}"))
         table = pd.concat([*parts, *[raw] * self.raw], axis=1)
         table = by_exam(table, samples, lambda left, right: left + right - left * right)
         is_partial = table.iloc[:, 0].isna()

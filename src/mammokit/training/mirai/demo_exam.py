@@ -28,7 +28,7 @@ def check_demo_exam(model: Model, folder: Path, workers: int | None) -> None:
     known = {"patient_id": "demo", "exam_id": "demo", "kind": "ffdm"}
     manifest = pd.DataFrame(known, files["path"], dtype="string")
     cohort = from_manifest(folder, manifest, "manifest", workers, captures_are_images=True)
-    answers, loaded = answer(model, cohort, "float32", workers)
+    answers, (loaded,) = answer(model, cohort, "float32", workers)
     if answers.empty:
         raise MammokitError(
             f"The exam in {folder} cannot be scored: {loaded.samples.reasons.iloc[0]}."

@@ -21,6 +21,6 @@ training:
 
 presets:
   small:
-    architecture: {backbone: vit_small_patch14_dinov2.lvd142m, stages: [2], standardise: true}
-    preprocessing: {size: [126, 98]}
+    architecture: {backbone: vit_small_patch14_dinov2.lvd142m, stages: [4], normalise: true, standardise: true}
+    preprocessing: {working_size: [256, 204], size: [182, 112], steps: [upright, chest-wall-left, crop-to-breast]}
     training: {epochs: 30}

@@ -1,0 +1,126 @@
+"""Tomosynthesis at the paper's size: frames to features, memory, and heads from stored features."""
+
+import sys
+import threading
+import time
+
+import cv2
+import numpy as np
+import pandas as pd
+import psutil
+import pydicom
+import timm
+import torch
+from pydicom.pixels import apply_voi_lut
+from timing import command, scratch, timed
+
+from mammokit import api
+from mammokit.core.cache import Journal
+from mammokit.core.hashing import file_state, fingerprint
+from mammokit.inference.images import FeatureSource
+from mammokit.studies.bench import Bench
+from mammokit.studies.dbt_risk.variants import VARIANTS
+from mammokit.training.encoders import open_encoder
+from mammokit.training.recipe import load_recipe
+
+HEIGHT = 2457  # The width is then 1965.
+
+
+def exam(slices, height=HEIGHT):
+    options = {"kinds": ["tomosynthesis"], "height": height, "slices": slices, "site": "north"}
+    archive = api.simulate(scratch(), women=1, visits=1, seed=1, **options)
+    return api.index(archive / "images", out=scratch())
+
+
+def plain_features(backbone, path):
+    """As the paper's code does: every frame in eager float32, and all their tokens stacked."""
+    dataset = pydicom.dcmread(path)
+    window = dataset.SharedFunctionalGroupsSequence[0].FrameVOILUTSequence[0]
+    dataset.WindowCenter, dataset.WindowWidth = window.WindowCenter, window.WindowWidth
+    tokens = []
+    for frame in dataset.pixel_array:
+        pixels = apply_voi_lut(frame, dataset).astype(np.float32) / (2**dataset.BitsStored - 1)
+        x = torch.from_numpy(cv2.resize(pixels, (518, 518), interpolation=cv2.INTER_AREA))
+        with torch.inference_mode():
+            tokens.append(backbone.forward_features(x.expand(1, 3, -1, -1))[0, 1:])
+    tokens = torch.cat(tokens)
+    return torch.cat([tokens.mean(0), tokens.std(0), tokens.amin(0), tokens.amax(0)]).numpy()
+
+
+def features():
+    cohort = exam(slices=8)
+    model = open_encoder("dbt-risk", {}, cohort)
+    seconds, table = timed(api.embed, model, cohort, precision="bfloat16", out=scratch() / "a.csv")
+    backbone = timm.create_model(model.description.architecture.backbone, pretrained=True).eval()
+    rows = table.head(2)
+    plain, theirs = timed(lambda: [plain_features(backbone, p) for p in cohort.paths(rows)])
+    ours, theirs = rows.filter(like="feature_").to_numpy()[:, : len(theirs[0])], np.stack(theirs)
+    cosine = torch.cosine_similarity(torch.tensor(ours), torch.tensor(theirs)).min()
+    ours, plain = seconds / 32, plain / 16
+    print(
+        f"A frame: {ours:.2f} s against {plain:.2f} s, {plain / ours:.2f} times; cosine {cosine:.5f}"
+    )
+
+
+def memory():
+    """Twice the frames are tried with the first block alone, whose weights are then fewer."""
+    for slices, settings in ((70, []), (70, ["stages=[0]"]), (140, ["stages=[0]"])):
+        cohort = exam(slices)
+        chosen = [part for each in settings for part in ("--set", each)]
+        seconds, peak = command("embed", "dbt-risk", cohort.folder, *chosen, memory=True)
+        print(f"Four volumes of {slices} frames {settings}: {seconds:.0f} s, {peak:.2f} GB")
+
+
+def stored_programme(exams, model):
+    """A programme's tables. Its volumes exist only as made-up features, with a weak signal."""
+    archive = api.simulate(scratch(), women=round(exams / 4.1), images=False)
+    cohort = api.import_dataset("embed", archive, out=scratch())
+    labels = api.label(cohort).set_index("exam_id").dropna(subset="event")
+    small = exam(slices=4, height=64).images
+    views = small[small["kind"].isin(["tomosynthesis"])].drop(columns=["patient_id", "exam_id"])
+    images = labels.reset_index()[["patient_id", "exam_id"]].merge(views, how="cross")
+    images["path"] = images["image_id"] = images["exam_id"] + images["side"] + images["view"]
+    cohort = cohort.with_table("images", images)
+    keys = [fingerprint(name) for name in images["image_id"]]
+    Journal("hashes").put(dict(zip(map(file_state, cohort.paths(images)), keys, strict=True)))
+    random, store = np.random.default_rng(0), FeatureSource(model, None).store
+    signal = 0.01 * random.standard_normal(8 * 768, np.float32)
+    is_case = labels["event"].to_numpy(np.float32).repeat(4)
+    for rows in np.array_split(np.arange(len(keys)), len(keys) // 1500):
+        features = random.random((len(rows), len(signal)), np.float32) - np.float32(0.5)
+        features += is_case[rows, None] * signal / 2
+        store.put({keys[row]: each for row, each in zip(rows, features, strict=True)})
+    return cohort
+
+
+def heads(exams=160_000):
+    settings = {"pretrained": False, "precision": "float32"}
+    model = open_encoder("dbt-risk", settings, exam(slices=4, height=64))
+    cohort = timed(stored_programme, int(exams), model)[1]
+    bench, peaks = Bench(cohort, scratch(), None), [0]
+    bench.settle_split(0.15, 0.15, 0)
+
+    def watch():
+        while True:
+            memory = psutil.Process().memory_info()
+            peaks.append(memory.rss - memory.shared)  # Mapped files are the system's to drop.
+            time.sleep(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    began = time.perf_counter()
+    for name, (token, statistics, _) in VARIANTS.items():
+        own = settings | {"token": token, "statistics": statistics}
+        bench.train(name, load_recipe("dbt-risk", own))
+        epochs = len(pd.read_csv(bench.folder / "models" / name / "training.csv"))
+        print(f"{name}: {epochs} epochs in {bench.costs[name]['seconds']:.0f} s")
+    print(
+        f"Six heads on {len(cohort.images) // 4:,} exams: {time.perf_counter() - began:.0f} s, "
+        f"{max(peaks) / 1e9:.1f} GB beside the mapped features"
+    )
+
+
+PARTS = {"features": features, "memory": memory, "heads": heads}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:2] or PARTS:
+        PARTS[part](*sys.argv[2:])
