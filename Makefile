@@ -10,7 +10,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[models,dev]'
+	$(BIN)/pip install --quiet --editable '.[models,cluster,dev]'
 	$(BIN)/pip install --quiet --no-deps lifelines
 	touch $@
 

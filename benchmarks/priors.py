@@ -12,7 +12,8 @@ from mammokit import api
 from mammokit.cohort.cohort import open_cohort
 from mammokit.cohort.samples import build_samples
 from mammokit.imaging.frame import Frame
-from mammokit.inference.images import FeatureSource, PixelSource
+from mammokit.inference.features import FeatureSource
+from mammokit.inference.images import PixelSource
 from mammokit.models.batch import make_batch
 from mammokit.models.model import load_model
 from mammokit.training.examples import load_examples

@@ -17,7 +17,7 @@ from timing import command, scratch, timed
 from mammokit import api
 from mammokit.core.cache import Journal
 from mammokit.core.hashing import file_state, fingerprint
-from mammokit.inference.images import FeatureSource
+from mammokit.inference.features import FeatureSource
 from mammokit.studies.bench import Bench
 from mammokit.studies.dbt_risk.variants import VARIANTS
 from mammokit.training.encoders import open_encoder

@@ -5,7 +5,7 @@ import pytest
 from mirai_files import VIEWS, published_risks, read_parity, write_parity_exam, write_release
 
 from mammokit import api
-from mammokit.inference.images import FeatureSource
+from mammokit.inference.features import FeatureSource
 from mammokit.inference.outputs import run_head
 from mammokit.models.survival.heads import Additive
 from mammokit.training.recipe import load_recipe

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from mammokit.core.errors import MODELS_REMEDY, MammokitError, require_models
+from mammokit.core.errors import MammokitError, how_to_install, require_models
 
 
 class Check(NamedTuple):
@@ -30,7 +30,7 @@ def doctor() -> list[Check]:
         return [*checks, Check("Models", False, str(error), required=False)]
     return [
         *checks,
-        _run("Models", _models, MODELS_REMEDY),
+        _run("Models", _models, how_to_install("models")),
         _run("Accelerator", _accelerator, "Install the PyTorch build that suits your driver."),
     ]
 

@@ -53,6 +53,7 @@ def index(
     out: str | Path,
     metadata: str | Path | None = None,
     workers: int | None = None,
+    scheduler: str | Path | None = None,
     force: bool = False,
     **conventions: str | None,
 ) -> Cohort:
@@ -60,16 +61,21 @@ def index(
 
     `date_order`, `decimal` and `encoding` settle what a table leaves ambiguous.
     """
+    from mammokit.core.pools import cluster
     from mammokit.core.runner import warm_up
 
-    warm_up("mammokit.dicom.header", workers)
+    if not scheduler:
+        warm_up("mammokit.dicom.header", workers)
     from mammokit.cohort.assembly import index_archive
     from mammokit.cohort.cohort import reopen
     from mammokit.core.conventions import Conventions
     from mammokit.core.output import output_folder
 
     manifest, stated = Path(metadata) if metadata else None, Conventions.parse(conventions, "index")
-    with output_folder(Path(out), "cohort", force=force) as folder:
+    with (
+        output_folder(Path(out), "cohort", force=force) as folder,
+        cluster(scheduler, Path(archive)),
+    ):
         cohort = index_archive(Path(archive), manifest, workers, stated)
         cohort.save(folder)
     return reopen(cohort, Path(out))

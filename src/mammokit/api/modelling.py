@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,28 +25,38 @@ def train(
     settings: Mapping[str, Any] | None = None,
     log_to: str | Path | None = None,
     workers: int | None = None,
+    devices: int = 1,
+    nodes: int = 1,
     force: bool = False,
 ) -> Model:
     """Train a built-in recipe or a YAML file on the cohort's `train` split.
 
     `log_to` is a table's file, or a folder for TensorBoard, to follow the epochs as they end.
+    With several `devices` on each of `nodes` machines, the calling script runs once for each.
     """
+    from mammokit.core.runner import count_workers
+
+    workers = max(1, count_workers(workers) // max(1, devices))
     _get_ready(workers)
     from mammokit.cohort.cohort import open_cohort
     from mammokit.core.output import output_folder
     from mammokit.core.table_output import write_table
     from mammokit.training.logs import TrainingLog
     from mammokit.training.recipe import load_recipe
+    from mammokit.training.team import assemble
     from mammokit.training.train import train_model
 
     if log_to and Path(log_to).resolve().is_relative_to(Path(out).resolve()):
         raise MammokitError(f"Put --log outside {out}, which is only written when training ends.")
-    with output_folder(Path(out), "model", force=force) as folder:
-        plan, opened = load_recipe(recipe, settings), open_cohort(cohort)
-        with closing(TrainingLog(Path(log_to) if log_to else None, force=force)) as history:
-            model = train_model(plan, opened, workers, history)
-        write_table(history.table, folder / "training.csv")
-        model.save(folder)
+    plan, opened = load_recipe(recipe, settings), open_cohort(cohort)
+    with assemble(devices, nodes) as team:
+        if team.rank:
+            return train_model(plan, opened, workers)
+        with output_folder(Path(out), "model", force=force) as folder:
+            with closing(TrainingLog(Path(log_to) if log_to else None, force=force)) as history:
+                model = train_model(plan, opened, workers, history)
+            write_table(history.table, folder / "training.csv")
+            model.save(folder)
     return model
 
 
@@ -93,6 +103,7 @@ def predict(
     precision: str = "auto",
     explain: str | Path | None = None,
     workers: int | None = None,
+    scheduler: str | Path | None = None,
     force: bool = False,
 ) -> pd.DataFrame:
     """One row per exam of a cohort or a folder of DICOM files, also written to `out` if given.
@@ -106,8 +117,11 @@ def predict(
     pictures = (
         output_folder(Path(explain), "explanation", force=force) if explain else nullcontext()
     )
-    with output_table(out, force=force) as write, pictures as folder:
-        cohort = _cohort_or_archive(source, split, workers)
+    with (
+        output_table(out, force=force) as write,
+        pictures as folder,
+        _opened(source, split, workers, scheduler) as cohort,
+    ):
         from mammokit.inference import prediction
         from mammokit.models.model import load_model
 
@@ -132,6 +146,7 @@ def embed(
     settings: Mapping[str, Any] | None = None,
     precision: str = "auto",
     workers: int | None = None,
+    scheduler: str | Path | None = None,
     force: bool = False,
 ) -> pd.DataFrame:
     """Store the features that a timm backbone, a recipe or a model gives for each image.
@@ -143,8 +158,10 @@ def embed(
     from mammokit.inference import embedding
     from mammokit.training.encoders import open_encoder
 
-    with output_table(out, force=force) as write:
-        opened = _cohort_or_archive(cohort, split, workers)
+    with (
+        output_table(out, force=force) as write,
+        _opened(cohort, split, workers, scheduler) as opened,
+    ):
         model = open_encoder(encoder, settings or {}, opened).for_kinds(kinds)
         return write(embedding.embed(model, opened, precision, workers, with_features=bool(out)))
 
@@ -201,22 +218,32 @@ def _get_ready(workers: int | None) -> None:
     warm_up("mammokit.imaging.preprocessing", workers)
 
 
-def _cohort_or_archive(
-    source: str | Path | Cohort, split: str | None, workers: int | None
-) -> Cohort:
+@contextmanager
+def _opened(
+    source: str | Path | Cohort,
+    split: str | None,
+    workers: int | None,
+    scheduler: str | Path | None,
+) -> Iterator[Cohort]:
+    """A cohort, or a folder of DICOM files as one, while the cluster is at work on it."""
     from mammokit.cohort.archive import has_dicom
     from mammokit.cohort.assembly import index_archive
     from mammokit.cohort.cohort import Cohort, is_cohort, open_cohort
+    from mammokit.core.cache import cache_folder
+    from mammokit.core.pools import cluster
 
     if isinstance(source, Cohort) or is_cohort(Path(source)):
         cohort = open_cohort(source)
-        return cohort.of_split(split) if split else cohort
+        with cluster(scheduler, cohort.root, cache_folder()):
+            yield cohort.of_split(split) if split else cohort
+        return
     if split:
         raise MammokitError(f"--split needs a cohort, and {source} is not one.")
-    cohort = index_archive(Path(source), None, workers)
-    if not has_dicom(cohort.images):
-        raise MammokitError(
-            f"{source} holds no DICOM images. For PNG or JPEG files, list them in a manifest "
-            "and run `mammokit import manifest`."
-        )
-    return cohort
+    with cluster(scheduler, Path(source), cache_folder()):
+        cohort = index_archive(Path(source), None, workers)
+        if not has_dicom(cohort.images):
+            raise MammokitError(
+                f"{source} holds no DICOM images. For PNG or JPEG files, list them in a manifest "
+                "and run `mammokit import manifest`."
+            )
+        yield cohort

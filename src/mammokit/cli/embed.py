@@ -10,6 +10,7 @@ from mammokit.cli.options import (
     Force,
     Kinds,
     Precision,
+    Scheduler,
     Split,
     Workers,
 )
@@ -29,6 +30,7 @@ def command(
     assignments: Assignments = None,
     precision: Precision = "auto",
     workers: Workers = None,
+    scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
     """Store each image's features, for later trainings and predictions."""
@@ -43,6 +45,7 @@ def command(
         settings=parse_assignments(assignments or []),
         precision=precision,
         workers=workers,
+        scheduler=scheduler,
         force=force,
     )
     print(f"The store has the features of {count(table['reason'].isna().sum(), 'image')}.")

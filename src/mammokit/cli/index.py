@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mammokit import api
-from mammokit.cli.options import DateOrder, Decimal, Encoding, Force, OutFolder, Workers
+from mammokit.cli.options import DateOrder, Decimal, Encoding, Force, OutFolder, Scheduler, Workers
 
 
 def command(
@@ -17,11 +17,20 @@ def command(
     decimal: Decimal = None,
     encoding: Encoding = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
     """Make a cohort of a folder of DICOM files."""
     stated = {"date_order": date_order, "decimal": decimal, "encoding": encoding}
-    cohort = api.index(archive, out=out, metadata=metadata, workers=workers, force=force, **stated)
+    cohort = api.index(
+        archive,
+        out=out,
+        metadata=metadata,
+        workers=workers,
+        scheduler=scheduler,
+        force=force,
+        **stated,
+    )
     from mammokit.cohort.summary import summarise
 
     print(summarise(cohort))

@@ -9,6 +9,7 @@ import typer
 from mammokit import __version__
 from mammokit.core.errors import MammokitError
 from mammokit.core.progress import log
+from mammokit.core.signals import TERMINATED, on_sigterm
 
 # In the order of the work. Each has a module here, with a function named `command`.
 COMMANDS = (
@@ -51,7 +52,8 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        app(prog_name="mammokit")
+        with on_sigterm(lambda: sys.exit(TERMINATED)):  # So finished work is stored on the way out.
+            app(prog_name="mammokit")
     except (MammokitError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

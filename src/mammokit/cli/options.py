@@ -13,6 +13,10 @@ OutTable = Annotated[
 ]
 Force = Annotated[bool, Option("--force", help="Write over files that mammokit did not make.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Cores to use.  [default: all]")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="A Dask scheduler's address or .json file, to work there."),
+]
 Seed = Annotated[int, Option(min=0, metavar="S", help="The same seed gives the same result.")]
 DateOrder = Annotated[
     str | None,

@@ -4,7 +4,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mammokit import api
-from mammokit.cli.options import Force, Kinds, ModelName, OutTable, Precision, Split, Workers
+from mammokit.cli.options import (
+    Force,
+    Kinds,
+    ModelName,
+    OutTable,
+    Precision,
+    Scheduler,
+    Split,
+    Workers,
+)
 from mammokit.core.wording import count
 
 
@@ -21,6 +30,7 @@ def command(
         Path | None, Option(metavar="DIR", help="Draw where the model looked, for each exam.")
     ] = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
     """Score every exam, or say why it cannot be scored."""
@@ -33,6 +43,7 @@ def command(
         precision=precision,
         explain=explain,
         workers=workers,
+        scheduler=scheduler,
         force=force,
     )
     scored = table["reason"].isna()

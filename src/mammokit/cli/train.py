@@ -19,6 +19,8 @@ def command(
         Option(metavar="PATH", help="Follow the epochs in a .csv file, or a TensorBoard folder."),
     ] = None,
     workers: Workers = None,
+    devices: Annotated[int, Option(metavar="N", help="GPUs, or processes, on each machine.")] = 1,
+    nodes: Annotated[int, Option(metavar="N", help="Machines, under SLURM.")] = 1,
     force: Force = False,
 ) -> None:
     """Train a model on a cohort's train split."""
@@ -26,7 +28,15 @@ def command(
 
     settings = parse_assignments(assignments or [])
     model = api.train(
-        recipe, cohort, out=out, settings=settings, log_to=log, workers=workers, force=force
+        recipe,
+        cohort,
+        out=out,
+        settings=settings,
+        log_to=log,
+        workers=workers,
+        devices=devices,
+        nodes=nodes,
+        force=force,
     )
     figures = (
         f"{name} {round(value, 3):g}" for name, value in model.description.validation.items()

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 
 MODELS_EXTRA = ("torch", "timm", "safetensors")
-MODELS_REMEDY = "In mammokit's folder, run: pip install '.[models]'"
 
 
 class MammokitError(Exception):
@@ -19,9 +18,17 @@ def unknown(what: str, value: object, accepted: Iterable[str]) -> MammokitError:
     return MammokitError(f"Unknown {what} {value!r}. Choose from: {', '.join(accepted)}.")
 
 
-def require_models() -> None:
-    missing = [name for name in MODELS_EXTRA if find_spec(name) is None]
-    if missing:
+def require(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
         raise MammokitError(
-            f"This needs mammokit[models] ({', '.join(missing)} not installed). {MODELS_REMEDY}"
+            f"This needs mammokit[{extra}] ({', '.join(missing)} not installed). "
+            + how_to_install(extra)
         )
+
+
+def how_to_install(extra: str) -> str:
+    return f"In mammokit's folder, run: pip install '.[{extra}]'"
+
+
+def require_models() -> None:
+    require("models", *MODELS_EXTRA)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import Future
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import islice
@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 
 import loky
 
+from mammokit.core import pools
 from mammokit.core.cache import Journal
 from mammokit.core.errors import MammokitError, UnusableError
-from mammokit.core.heap import keep_heap
 from mammokit.core.progress import progress
 
 Item = TypeVar("Item")
@@ -20,11 +20,6 @@ Value = TypeVar("Value")
 
 WORKER_DIED = "the process that handled this file crashed"
 NOT_FOUND = "file not found"
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
-)
-# A large image's buffers are kept for the next, which loky would take for a leak.
-_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 
 
 @dataclass(frozen=True)
@@ -45,9 +40,9 @@ def count_workers(workers: int | None) -> int:
 
 def warm_up(module: str, workers: int | None) -> None:
     """Have the workers start and import `module`, while the caller does its own slow imports."""
-    count = count_workers(workers)
-    for _ in range(count):
-        _executor(count).submit(_import, module)
+    pool = pools.Pool(count_workers(workers))
+    for _ in range(pool.width):
+        pool.submit(_import, module)
 
 
 def _import(module: str) -> None:
@@ -68,16 +63,16 @@ def run(
     With `resume`, a journal and each item's key in it, values are saved as batches finish and
     are never computed again.
     """
-    count = count_workers(workers)
+    pool = pools.chosen.get() or pools.Pool(count_workers(workers))
     keys = [resume[1](item) for item in items] if resume else []
     saved = resume[0].get(keys) if resume else {}
     todo = [at for at in range(len(items)) if not resume or keys[at] not in saved]
-    size = max(1, min(batch_size, len(todo) // (4 * count)))
+    size = max(1, min(batch_size, len(todo) // (4 * pool.width)))
     batches = [todo[start : start + size] for start in range(0, len(todo), size)]
 
     def computed() -> Iterator[Result[Value]]:
         loads = ([items[at] for at in batch] for batch in batches)
-        for batch, results in zip(batches, _map_batches(work, loads, count), strict=True):
+        for batch, results in zip(batches, _map_batches(work, loads, pool), strict=True):
             if resume:
                 pairs = zip(batch, results, strict=True)
                 resume[0].put({keys[at]: each.value for at, each in pairs if not each.reason})
@@ -91,40 +86,34 @@ def run(
 
 
 def _map_batches(
-    work: Callable[[Item], Value], batches: Iterator[list[Item]], workers: int
+    work: Callable[[Item], Value], batches: Iterator[list[Item]], pool: pools.Pool
 ) -> Iterator[list[Result[Value]]]:
     def submit(batch: list[Item]) -> Future[list[Result[Value]]]:
-        try:
-            return _executor(workers).submit(_work_on, work, batch)
-        except BrokenExecutor:  # It broke just now, on an earlier batch.
-            return _executor(workers).submit(_work_on, work, batch)
+        return pool.submit(_work_on, work, batch)
 
     def alone(item: Item) -> Result[Value]:
         try:
             return submit([item]).result()[0]
-        except BrokenExecutor:
+        except pool.death:
             return Result(reason=WORKER_DIED)
 
     in_flight: deque[tuple[list[Item], Future[list[Result[Value]]]]] = deque()
     while True:
-        room = 4 * workers - len(in_flight)
+        room = max(0, 4 * pool.width - len(in_flight))
         in_flight.extend((batch, submit(batch)) for batch in islice(batches, room))
         if not in_flight:
             return
         batch, future = in_flight.popleft()
-        if isinstance(future.exception(), BrokenExecutor):
+        if isinstance(future.exception(), pool.death):
             # Any batch in flight may have killed the pool: only an item that runs alone is blamed.
             for _, other in in_flight:
                 other.exception()
             yield [alone(item) for item in batch]
-            in_flight = deque((later, submit(later)) for later, _ in in_flight)
+            in_flight = deque(
+                (later, submit(later) if other.exception() else other) for later, other in in_flight
+            )
         else:
             yield future.result()
-
-
-def _executor(workers: int) -> Executor:
-    # Unlike multiprocessing's, loky's workers neither inherit PyTorch nor rerun the user's script.
-    return loky.get_reusable_executor(workers, timeout=60, initializer=keep_heap, env=_ENVIRONMENT)
 
 
 def _work_on(work: Callable[[Item], Value], batch: list[Item]) -> list[Result[Value]]:

@@ -6,7 +6,7 @@ import pandas as pd
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import why_unusable
 from mammokit.core.errors import MammokitError
-from mammokit.inference.images import PHANTOM_MODEL, FeatureSource
+from mammokit.inference.features import PHANTOM_MODEL, FeatureSource
 from mammokit.inference.precision import for_features
 from mammokit.inference.prediction import real_images_refused, unstored_bytes
 from mammokit.models.model import Model

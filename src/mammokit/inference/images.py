@@ -1,19 +1,19 @@
-"""A cohort's images as pixels or features. Each is computed once, and kept in the store."""
+"""A cohort's images as pixels. Each is decoded once, and kept in the store."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
 from tempfile import TemporaryFile
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, Samples, build_samples
+from mammokit.core import pools
 from mammokit.core.cache import Journal, cache_folder
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import file_state, fingerprint, hash_file
@@ -22,17 +22,13 @@ from mammokit.core.runner import run
 from mammokit.core.store import Memory, Store
 from mammokit.imaging.preprocessing import Preprocessing
 from mammokit.imaging.scans import Scan
-from mammokit.inference import runtime
 from mammokit.inference.decoding import Part, split_stored, stream_slices
 from mammokit.models.batch import Fetch
-from mammokit.models.model import Model, fingerprint_of
 
-PHANTOM_MODEL = "the model was trained on phantoms, and this is a real image"
 # The network takes this many pixels at a time, while the workers decode a little way ahead.
 _PIXELS_PER_TURN = 20_000_000
 # Finished images are stored once they are this many bytes, or have waited this many seconds.
 _SHARD_BYTES, _SHARD_SECONDS = 40_000_000, 20
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -95,8 +91,10 @@ class PixelSource:
 
     def __init__(self, preprocessing: Preprocessing, workers: int | None) -> None:
         self.preprocessing, self.workers = preprocessing, workers
-        self.pixels = Store("pixels", preprocessing=preprocessing.model_dump(mode="json"))
-        self.store: Store | Memory = self.pixels
+        self.pixels: Store | Memory = Memory()
+        if not isinstance(pools.chosen.get(), pools.ThisThread):  # A cluster's worker keeps none.
+            self.pixels = Store("pixels", preprocessing=preprocessing.model_dump(mode="json"))
+        self.store = self.pixels
 
     def load(
         self, cohort: Cohort, inputs: Inputs, choose: Callable[[Samples], Samples] | None = None
@@ -197,63 +195,3 @@ def _taking(parts: Iterator[tuple[str, Part]], slices: int) -> Iterator[tuple[st
         slices -= 0 if part.pixels is None else len(part.pixels)
         if slices <= 0:
             return
-
-
-class FeatureSource(PixelSource):
-    """It reads stored pixels but adds none: an archive's would fill the disk."""
-
-    label = "Encoding"
-
-    def __init__(
-        self, model: Model, workers: int | None, precision: str = "float32", *, keep: bool = True
-    ) -> None:
-        super().__init__(model.description.preprocessing, workers)
-        self.model = model
-        self.encode = runtime.Encoding(model.network, self.preprocessing.size, precision)
-        self.store = (
-            Memory()
-            if not keep
-            else Store(
-                "features",
-                preprocessing=self.preprocessing.model_dump(mode="json"),
-                encoder=fingerprint_of(model.network.encoder),
-                precision=precision,
-            )
-        )
-
-    def refused(self, cohort: Cohort) -> dict[str, str]:
-        if self.model.description.trained_on.data != "phantom":
-            return {}
-        real = cohort.images["rank"].notna() & ~cohort.images["phantom"]
-        return dict.fromkeys(cohort.images.loc[real, "image_id"], PHANTOM_MODEL)
-
-    def _convert(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        with runtime.threads(self.workers):
-            return self.encode(pixels)
-
-    def _join(self, so_far: NDArray[Any] | None, slices: int, more: NDArray[Any]) -> NDArray[Any]:
-        if so_far is None and len(more) == 1:
-            return more[0]
-        parts, counts = torch.from_numpy(more), [1] * len(more)
-        if so_far is not None:
-            parts, counts = torch.cat([parts, torch.from_numpy(so_far)[None]]), [*counts, slices]
-        return self.model.network.merge(parts, torch.tensor(counts)).numpy()
-
-
-def for_each_member(
-    model: Model,
-    load: Callable[[PixelSource], Value],
-    workers: int | None,
-    precision: str = "float32",
-    *,
-    keep: bool = True,
-) -> list[Value]:
-    """Load each member's features. Members that share an encoder share the work."""
-    keys, loaded = [fingerprint_of(member.encoder) for member in model.members], {}
-    for key, member in zip(keys, model.members, strict=True):
-        runtime.place(member.eval())
-        if key not in loaded:
-            loaded[key] = load(
-                FeatureSource(Model(model.description, (member,)), workers, precision, keep=keep)
-            )
-    return [loaded[key] for key in keys]

@@ -15,7 +15,8 @@ from mammokit.core.progress import progress
 from mammokit.core.table_output import write_table
 from mammokit.inference import visits
 from mammokit.inference.explanation import write_explanations
-from mammokit.inference.images import PHANTOM_MODEL, Loaded, for_each_member, hash_images
+from mammokit.inference.features import PHANTOM_MODEL, for_each_member
+from mammokit.inference.images import Loaded, hash_images
 from mammokit.inference.outputs import run_head
 from mammokit.inference.precision import could_be_faster
 from mammokit.inference.saliency import check_explainable

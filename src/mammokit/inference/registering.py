@@ -15,7 +15,7 @@ from mammokit.imaging.files import read_frame, write_png
 from mammokit.imaging.frame import Frame, Pixels
 from mammokit.imaging.overlays import Panel, write_sheet
 from mammokit.inference import runtime
-from mammokit.inference.images import PHANTOM_MODEL
+from mammokit.inference.features import PHANTOM_MODEL
 from mammokit.models.model import Model
 from mammokit.models.registration import fields
 

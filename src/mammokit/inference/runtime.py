@@ -46,6 +46,13 @@ def threads(workers: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def seed(value: int, device: torch.device) -> None:
+    """Cheap enough for every step, which `torch.manual_seed` is not."""
+    torch.default_generator.manual_seed(value)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(value)
+
+
 def place(network: Network) -> torch.device:
     device = best_device()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -6,7 +6,8 @@ from copy import deepcopy
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.progress import log
-from mammokit.inference.images import PixelSource, for_each_member
+from mammokit.inference.features import for_each_member
+from mammokit.inference.images import PixelSource
 from mammokit.models.model import Model
 from mammokit.models.task import Answered
 from mammokit.training.examples import Examples, load_examples

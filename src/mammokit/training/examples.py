@@ -10,7 +10,8 @@ from mammokit.cohort.samples import Samples
 from mammokit.core.errors import MammokitError
 from mammokit.core.progress import log
 from mammokit.core.wording import count, tally
-from mammokit.inference.images import PHANTOM_MODEL, Loaded, PixelSource
+from mammokit.inference.features import PHANTOM_MODEL
+from mammokit.inference.images import Loaded, PixelSource
 from mammokit.inference.outputs import run_head
 from mammokit.inference.prediction import real_images_refused
 from mammokit.models.model import Blueprint, Provenance

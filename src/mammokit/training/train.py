@@ -14,7 +14,8 @@ from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import fingerprint, hash_bytes
 from mammokit.core.progress import log
 from mammokit.inference import runtime
-from mammokit.inference.images import FeatureSource, PixelSource
+from mammokit.inference.features import FeatureSource
+from mammokit.inference.images import PixelSource
 from mammokit.inference.precision import for_features
 from mammokit.inference.prediction import MOST_STORED_BYTES
 from mammokit.models.model import Model, fingerprint_of, load_model
@@ -27,6 +28,7 @@ from mammokit.training.logs import TrainingLog
 from mammokit.training.recipe import PARENTS, Recipe
 from mammokit.training.sampling import oversampling
 from mammokit.training.starting import Parents, seeded, untrained
+from mammokit.training.team import current
 from mammokit.training.trainer import Trainer
 
 # The stored features that the last training learned from and watched, in case the next can too.
@@ -149,14 +151,19 @@ def _train_member(
 ) -> _Member:
     settings, network = recipe.training, model.network
     encoded = network.frozen and (recipe.augmentation.is_off or not settings.augment_frozen)
-    source = PixelSource(recipe.preprocessing, workers)
-    if encoded:
-        precision = for_features(model, train_part, settings.precision, workers)
-        source = FeatureSource(model, workers, precision)
+    team = current.get()
+    precision = for_features(model, train_part, settings.precision, workers) if encoded else ""
+
+    def source() -> PixelSource:
+        if encoded:
+            return FeatureSource(model, workers, precision)
+        return PixelSource(recipe.preprocessing, workers)
+
     key = _examples_key(recipe, network, train_part, validation_part)
     if not encoded or key not in shelf:
         shelf.clear()
-        shelf[key] = _load(recipe, source, train_part, validation_part, encoded)
+        with team.leader_first():  # The others then find everything in the store.
+            shelf[key] = _load(recipe, source(), train_part, validation_part, encoded)
     train, watched = shelf[key] if encoded else shelf.pop(key)
     # The examples stand for `inputs`: recipes that choose the same images share a checkpoint.
     method = recipe.model_dump(mode="json", exclude={"inputs", *PARENTS})
@@ -169,8 +176,10 @@ def _train_member(
             weight.data = weight.data.half().float()
     is_bare = isinstance(network.encoder, torch.nn.Identity)  # Its pixels are its features.
     is_same = is_bare or (encoded and not settings.half_precision_weights)
-    features = source if is_same else FeatureSource(model, workers)
-    return _Member(network, train, load_examples(recipe, validation_part, features, "validation"))
+    with team.leader_first():
+        features = source() if is_same else FeatureSource(model, workers)
+        validation = load_examples(recipe, validation_part, features, "validation")
+    return _Member(network, train, validation)
 
 
 def _examples_key(recipe: Recipe, network: Network, *parts: Cohort) -> str:

@@ -1,9 +1,10 @@
 """The one training loop. It knows no task and no network in particular."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
+from io import BytesIO
 from math import ceil, inf, isfinite
 from pathlib import Path
 from pickle import UnpicklingError
@@ -17,16 +18,22 @@ import torch
 from mammokit.core.errors import MammokitError
 from mammokit.core.output import atomic
 from mammokit.core.progress import log, progress
+from mammokit.core.signals import TERMINATED, on_sigterm
 from mammokit.core.wording import count
 from mammokit.inference import runtime
 from mammokit.models.batch import Fetch, make_batch
 from mammokit.models.network import Network, Outputs, concatenate
 from mammokit.models.task import Answered
 from mammokit.stats.arrays import Integers
+from mammokit.training import team
 from mammokit.training.boxes import draw_boxes
 from mammokit.training.examples import Examples
+from mammokit.training.optimisers import make_optimiser, rate_factor
 from mammokit.training.recipe import Recipe
 from mammokit.training.sampling import draw_epoch
+
+_START_OF_EPOCH = {"step": 0, "loss": 0.0, "seconds": 0.0}
+_SECONDS_BETWEEN_CHECKPOINTS = 600
 
 
 class _Learning(NamedTuple):
@@ -57,62 +64,91 @@ class Trainer:
         self.epoch_size = min(size, self.steps * self.settings.batch_size)
         images = train.samples.images
         self.breasts = pd.factorize(images["patient_id"] + "/" + images["side"])[0]
-        self.halvings = 0
-        self.optimiser = self._optimiser()
-        self.schedule = self._schedule()
+        self.team, self.is_told_to_stop = team.current.get(), False
+        self.state: dict[str, Any] = {"epochs": [], "best": -inf, "stalled": 0, "halvings": 0}
+        self.state |= _START_OF_EPOCH
+        self.optimiser = make_optimiser(network, self.settings)
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(
+            self.optimiser,
+            lambda step: rate_factor(self.settings, self.steps, self.state["halvings"], step),
+        )
+        self.parts: dict[str, Any] = {"network": _Learning(network)}
+        self.parts |= {"optimiser": self.optimiser, "schedule": self.schedule}
+        self.checkpoint: Path | None = None
+
+    @property
+    def is_over(self) -> bool:
+        epochs, stalled = len(self.state["epochs"]), self.state["stalled"]
+        return epochs >= self.settings.epochs or stalled == self.settings.patience
 
     def fit(self, checkpoint: Path, report: Callable[[dict[str, float]], None]) -> None:
-        """Leave the kept weights in the network. A rerun goes on from the last whole epoch."""
+        """Leave the kept weights in the network. A rerun goes on from the last checkpoint."""
+        self.checkpoint, settings, state = checkpoint, self.settings, self.state
+        self._resume(self.team.gather({} if self.team.rank else _read_checkpoint(checkpoint))[0])
+        for row in state["epochs"]:
+            report(row)
+        with on_sigterm(partial(setattr, self, "is_told_to_stop", True)):
+            while not self.is_over:
+                self._take_stock(row := self._run_epoch(len(state["epochs"]) + 1))
+                self._save()
+                report(row)
+        self._stop_if(any(self.team.gather(self.is_told_to_stop)))
+        if len(state["epochs"]) < settings.epochs:
+            log.info("Stopped early, after %s without a gain.", count(state["stalled"], "epoch"))
+        self.parts["network"].load_state_dict(state["kept"])
+        self.network.eval()
+
+    def _resume(self, saved: dict[str, Any]) -> None:
         settings = self.settings
-        state = _read_checkpoint(checkpoint) or {"epochs": [], "best": -inf, "stalled": 0}
-        learning = _Learning(self.network)
-        parts: dict[str, Any] = {
-            "network": learning,
-            "optimiser": self.optimiser,
-            "schedule": self.schedule,
-        }
-
-        def is_over() -> bool:
-            return len(state["epochs"]) >= settings.epochs or state["stalled"] == settings.patience
-
-        self.halvings = state.get("halvings", 0)
-        if state["epochs"]:
-            log.info("Resuming after epoch %d of %d.", len(state["epochs"]), settings.epochs)
+        if saved:
+            done = len(saved["epochs"]), settings.epochs, f", and {count(saved['step'], 'step')}"
+            log.info("Resuming after epoch %d of %d%s.", *done[:2], done[2] * bool(saved["step"]))
         elif "start_from" not in self.recipe.parents:
             drawn = self._draw(self.train, self.epoch_size, np.random.default_rng(settings.seed))
             self.recipe.task.start(self.network, self.train.targets[drawn])
-        for name, saved in state.get("parts", {}).items():
-            parts[name].load_state_dict(saved)
-        for row in state["epochs"]:
-            report(row)
-        while not is_over():
-            row = self._run_epoch(len(state["epochs"]) + 1)
-            # Too few validation women leave a figure undefined, and then in every epoch.
-            merit = row.get(settings.monitor, -row["validation_loss"])
-            state["epochs"].append(row)
-            state["stalled"] += 1
-            if merit > state["best"] + settings.min_gain:
-                state |= {"best": merit, "stalled": 0}
-            is_warm = len(state["epochs"]) * self.steps >= settings.warm_up
-            is_flat = state["stalled"] and not state["stalled"] % settings.plateau
-            if settings.schedule == "plateau" and is_warm and is_flat:
-                state["halvings"] = self.halvings = self.halvings + 1
-                self.schedule.last_epoch -= 1  # The next step's rate was set before this halving.
-                self.schedule.step()
-            if not state["stalled"] or settings.keep == "last":
-                state["kept"] = deepcopy(learning.state_dict())
-            state["parts"] = {} if is_over() else {n: p.state_dict() for n, p in parts.items()}
-            with atomic(checkpoint) as partial:
-                torch.save(state, partial)
-            report(row)
-        if len(state["epochs"]) < settings.epochs:
-            log.info("Stopped early, after %s without a gain.", count(state["stalled"], "epoch"))
-        learning.load_state_dict(state["kept"])
-        self.network.eval()
+        for name, part in saved.pop("parts", {}).items():
+            self.parts[name].load_state_dict(part)
+        self.state |= saved
+        self.team.follow_leader(self.network)
+
+    def _take_stock(self, row: dict[str, float]) -> None:
+        settings, state = self.settings, self.state
+        # Too few validation women leave a figure undefined, and then in every epoch.
+        merit = row.get(settings.monitor, -row["validation_loss"])
+        state["epochs"].append(row)
+        state |= _START_OF_EPOCH | {"stalled": state["stalled"] + 1}
+        if merit > state["best"] + settings.min_gain:
+            state |= {"best": merit, "stalled": 0}
+        is_warm = len(state["epochs"]) * self.steps >= settings.warm_up
+        is_flat = state["stalled"] and not state["stalled"] % settings.plateau
+        if settings.schedule == "plateau" and is_warm and is_flat:
+            state["halvings"] += 1
+            self.schedule.last_epoch -= 1  # The next step's rate was set before this halving.
+            self.schedule.step()
+        if not state["stalled"] or settings.keep == "last":
+            state["kept"] = deepcopy(self.parts["network"].state_dict())
+
+    def _save(self) -> None:
+        if self.checkpoint and not self.team.rank:
+            parts = {} if self.is_over else {n: p.state_dict() for n, p in self.parts.items()}
+            # Given a path, PyTorch reports a full disk as an error of its own.
+            torch.save(self.state | {"parts": parts}, buffer := BytesIO())
+            with atomic(self.checkpoint) as unfinished:
+                unfinished.write_bytes(buffer.getbuffer())
+
+    def _stop_if(self, is_asked: bool) -> None:
+        if is_asked:
+            self._save()
+            self.team.gather(None)  # Nobody leaves before it is saved.
+            log.warning("Stopped, with a checkpoint. The same command goes on from here.")
+            raise SystemExit(TERMINATED)
 
     def _run_epoch(self, epoch: int) -> dict[str, float]:
-        began, rate = monotonic(), float(self.schedule.get_last_lr()[0])
-        training_loss, answered = self._train_epoch(epoch), self._answer_validation()
+        if not self.state["step"]:
+            self.state["learning_rate"] = float(self.schedule.get_last_lr()[0])
+        training_loss, began = self._train_epoch(epoch), monotonic()
+        self.team.follow_leader(self.network)
+        answered = self._answer_validation()
         losses = {"training_loss": training_loss, "validation_loss": self._loss_on(answered)}
         if not isfinite(sum(losses.values())):
             raise MammokitError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
@@ -120,46 +156,67 @@ class Trainer:
         shown = (name for name in (*losses, self.settings.monitor) if name in row)
         said = ", ".join(f"{name.replace('_loss', ' loss')} {row[name]:.3f}" for name in shown)
         log.info("Epoch %d of %d: %s", epoch, self.settings.epochs, said)
-        return {"epoch": epoch, **row, "learning_rate": rate, "seconds": monotonic() - began}
+        seconds = self.state["seconds"] + monotonic() - began
+        row = {"epoch": epoch, **row, "learning_rate": self.state["learning_rate"]}
+        return self.team.gather(row | {"seconds": seconds})[0]
 
     def _draw(self, examples: Examples, size: int, random: np.random.Generator) -> Integers:
         strata = self.recipe.task.strata(examples.targets)
         return draw_epoch(strata, size, self.settings.class_shares, random)
 
     def _train_epoch(self, epoch: int) -> float:
-        # Seeded by epoch, so that a resumed run equals an unbroken one.
-        random = np.random.default_rng([self.settings.seed, epoch])
-        torch.manual_seed(random.integers(2**62))
+        # Seeded by epoch and step, so that a resumed run equals an unbroken one.
+        random, state = np.random.default_rng([self.settings.seed, epoch]), self.state
         order = self._draw(self.train, self.epoch_size, random)
-        fetch, total = self.train.loaded.fetcher(), 0.0
-        task, targets = self.recipe.task, self.train.targets
+        seeds = random.integers(2**62, size=self.steps) + self.team.rank
+        steps = list(zip(np.split(order, self.steps), seeds.tolist(), strict=True))[state["step"] :]
+        fetch, saved = self.train.loaded.fetcher(), monotonic()
         self.network.train()
-        with progress(f"Epoch {epoch}", len(order)) as advance:
-            for batch in np.split(order, self.steps):
-                self.optimiser.zero_grad()
-                parts = self._parts(batch)
-                for rows in parts:
-                    outputs = self._forward(self.train, rows, fetch)
-                    loss = task.loss(outputs, targets[rows].to(self.device))
-                    if len(parts) > 1:
-                        terms = max(1, task.loss_terms(targets[batch]))
-                        loss = loss * task.loss_terms(targets[rows]) / terms
-                    loss.backward()
-                    total += loss.item() * len(batch)
-                if limit := self.settings.gradient_limit:
-                    torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)
-                self.optimiser.step()
-                self.schedule.step()
+        with progress(f"Epoch {epoch}", sum(len(batch) for batch, _ in steps)) as advance:
+            for batch, seed in steps:
+                began = monotonic()
+                runtime.seed(seed, self.device)
+                loss, stopping = self._step(batch, fetch)
+                state["step"] += 1
+                state["loss"] += loss / self.steps
+                state["seconds"] += monotonic() - began
+                self._stop_if(stopping > 0)
+                if monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
+                    self._save()
+                    saved = monotonic()
                 advance(len(batch))
-        return total / len(order)
+        return state["loss"]
+
+    def _step(self, batch: Integers, fetch: Fetch) -> list[float]:
+        """The batch's loss, and how many processes have been told to stop."""
+        task, targets, total = self.recipe.task, self.train.targets, 0.0
+        self.optimiser.zero_grad()
+        for rows in self._parts(np.array_split(batch, self.team.size)[self.team.rank]):
+            outputs = self._forward(self.train, rows, fetch)
+            loss = task.loss(outputs, targets[rows].to(self.device))
+            if len(rows) < len(batch):
+                terms = max(1, task.loss_terms(targets[batch]))
+                loss = loss * task.loss_terms(targets[rows]) / terms
+            loss.backward()
+            total += loss.item()
+        weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
+        sums = self.team.add_gradients(weights, total, self.is_told_to_stop)
+        if limit := self.settings.gradient_limit:
+            torch.nn.utils.clip_grad_norm_(weights, limit)
+        self.optimiser.step()
+        self.schedule.step()
+        return sums
 
     @torch.no_grad()
     def _answer_validation(self) -> Answered:
+        """Each process takes whole parts, so the answers are those that one alone would give."""
         self.network.eval()
         examples, fetch = self.validation, self.validation.loaded.fetcher()
         parts = self._parts(np.arange(len(examples.samples)))
-        each_part = (self._forward(examples, rows, fetch).items() for rows in parts)
-        outputs = concatenate([{k: v.cpu() for k, v in p if k != "features"} for p in each_part])
+        own = np.array_split(range(len(parts)), self.team.size)[self.team.rank]
+        each_part = (self._forward(examples, parts[at], fetch).items() for at in own)
+        found = [{k: v.cpu() for k, v in p if k != "features"} for p in each_part]
+        outputs = concatenate([part for each in self.team.gather(found) for part in each])
         return Answered(outputs, examples.targets, examples.samples.table)
 
     def _loss_on(self, answered: Answered) -> float:
@@ -170,7 +227,8 @@ class Trainer:
         return self.recipe.task.loss(outputs, answered.targets[rows]).item()
 
     def _parts(self, rows: Integers) -> list[Integers]:
-        return np.array_split(rows, ceil(len(rows) / self.settings.samples_at_once))
+        parts = ceil(len(rows) / self.settings.samples_at_once)
+        return np.array_split(rows, parts) if parts else []
 
     def _forward(self, examples: Examples, rows: Integers, fetch: Fetch) -> Outputs:
         batch = make_batch(examples.samples, rows, fetch, self.device)
@@ -190,42 +248,9 @@ class Trainer:
                 features = self.network.encode_batch(batch)
         return self.network.head(features.float(), batch)
 
-    def _optimiser(self) -> torch.optim.Optimizer:
-        settings, encoder = self.settings, set(self.network.encoder.parameters())
-        kinds = defaultdict(list)
-        for weight in self.network.parameters():
-            if weight.requires_grad:
-                kinds[weight in encoder, weight.ndim > 1].append(weight)
-        groups = [
-            {
-                "params": weights,
-                "lr": settings.learning_rate * (settings.encoder_rate if in_encoder else 1),
-                "weight_decay": settings.weight_decay * is_matrix,  # none on norms and biases
-            }
-            for (in_encoder, is_matrix), weights in sorted(kinds.items())
-        ]
-        kind = torch.optim.Adam if self.settings.optimiser == "adam" else torch.optim.AdamW
-        return kind(groups, self.settings.learning_rate, fused=True)
 
-    def _schedule(self) -> torch.optim.lr_scheduler.LRScheduler:
-        settings, total = self.settings, self.steps * self.settings.epochs
-        is_cycle = settings.schedule == "one-cycle"
-        warm_up = ceil(0.15 * total) if is_cycle else settings.warm_up
-        least = 0 if is_cycle else min(1, settings.least_rate / settings.learning_rate)
-
-        def factor(step: int) -> float:
-            if step < warm_up:
-                return (step + 1) / warm_up
-            if settings.schedule in ("constant", "plateau"):
-                return max(least, 0.5**self.halvings)
-            fall = float(1 + np.cos(np.pi * (step - warm_up) / max(1, total - warm_up))) / 2
-            return least + (1 - least) * fall
-
-        return torch.optim.lr_scheduler.LambdaLR(self.optimiser, factor)
-
-
-def _read_checkpoint(path: Path) -> dict[str, Any] | None:
+def _read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, UnpicklingError):
-        return None
+        return {}

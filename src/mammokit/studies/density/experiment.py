@@ -12,7 +12,7 @@ from mammokit.audit.subgroups import read_groups
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.columns import Table
 from mammokit.core.progress import log
-from mammokit.inference.images import FeatureSource
+from mammokit.inference.features import FeatureSource
 from mammokit.inference.prediction import seen_women
 from mammokit.models.model import Model
 from mammokit.models.tasks.density import as_labelled, exam_readings
