@@ -132,18 +132,17 @@ class Cohort:
         return [self.root / path for path in images["path"]]
 
     def scans(self, images: pd.DataFrame) -> list[Scan]:
-        """One for each row, which may be any file of a series of slices."""
-        is_slice = images["slice"].notna() & images["rank"].notna()
+        """One for each row, which may be any file of a series of slices, or a copy of one."""
         slices = self.images[self.images["slice"].notna() & self.images["rank"].notna()]
-        slices = slices[slices["image_id"].isin(images["image_id"][is_slice])].sort_values("slice")
+        slices = slices[slices["image_id"].isin(images["image_id"])].sort_values("slice")
         paths = self.paths(slices)
         series = {
             image: Scan(tuple(paths[row] for row in rows), len(rows))
             for image, rows in slices.groupby("image_id").indices.items()
         }
-        columns = images["image_id"], is_slice, images["frames"].fillna(1)
+        columns = images["image_id"], images["frames"].fillna(1)
         files = zip(self.paths(images), *(each.tolist() for each in columns), strict=True)
-        return [series[image] if many else Scan((path,), n) for path, image, many, n in files]
+        return [series.get(image) or Scan((path,), frames) for path, image, frames in files]
 
     def boxes(self) -> dict[str, Floats]:
         """The findings' boxes, [box, (x, y, width, height)], by image id."""
