@@ -145,7 +145,7 @@ def embed(
 
     with output_table(out, force=force) as write:
         opened = _cohort_or_archive(cohort, split, workers)
-        model = open_encoder(encoder, settings or {}, opened).for_kinds(kinds)
+        model, precision = open_encoder(encoder, settings or {}, opened, kinds, precision, workers)
         return write(embedding.embed(model, opened, precision, workers, with_features=bool(out)))
 
 

@@ -6,8 +6,7 @@ import pandas as pd
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import why_unusable
 from mammokit.core.errors import MammokitError
-from mammokit.inference.images import PHANTOM_MODEL, FeatureSource
-from mammokit.inference.precision import for_features
+from mammokit.inference.images import PHANTOM_MODEL, for_each_member
 from mammokit.inference.prediction import real_images_refused, unstored_bytes
 from mammokit.models.model import Model
 
@@ -18,7 +17,10 @@ _MOST_EXPORTED_BYTES = 4_000_000_000
 def embed(
     model: Model, cohort: Cohort, precision: str, workers: int | None, *, with_features: bool
 ) -> pd.DataFrame:
-    """A row for each image of the model's kinds, with the reason if it has no features."""
+    """A row for each image of the model's kinds, with the reason if it has no features.
+
+    An ensemble's are stored for every member, and the table has the first's.
+    """
     if size := unstored_bytes(model):
         raise MammokitError(
             f"This encoder's features take {size / 1e6:.1f} MB an image, which is too much to "
@@ -26,15 +28,19 @@ def embed(
         )
     kinds, images = model.description.inputs.kinds, cohort.images
     images = images[images["kind"].isin(kinds) & (images["selected"] | images["rank"].isna())]
-    images = images.drop_duplicates("image_id").reset_index(drop=True)
+    # A copy of a slice has its volume's id, and may come first.
+    images = images.sort_values("selected", ascending=False, kind="stable")
+    images = images.drop_duplicates("image_id").sort_index().reset_index(drop=True)
     if images.empty:
         raise MammokitError(f"{cohort.name} has no {' or '.join(kinds)} images. Choose by --kind.")
-    source = FeatureSource(model, workers, for_features(model, cohort, precision, workers))
+    source, *others = dict.fromkeys(for_each_member(model, lambda own: own, workers, precision))
     refused = source.refused(cohort)
     wanted = images[images["selected"] & ~images["image_id"].isin(list(refused))]
     if wanted.empty and PHANTOM_MODEL in refused.values():
         raise real_images_refused(cohort)
     hashes, failed = source.fill(cohort, wanted)
+    for other in others:
+        other.fill(cohort, wanted)
     table = images[COLUMNS].assign(reason=why_unusable(images, refused | failed))
     done = table.loc[table["reason"].isna(), "image_id"]
     if not with_features or done.empty:

@@ -1,24 +1,37 @@
 """The frozen encoder that a name stands for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Kind
 from mammokit.core.errors import MammokitError
+from mammokit.inference.precision import for_features
+from mammokit.inference.prediction import choose_precision
 from mammokit.models.model import BUILT_IN, Model, load_model
 from mammokit.training.recipe import Recipe, load_recipe, recipe_names
 from mammokit.training.starting import seeded, untrained
 
 
-def open_encoder(source: str | Path | Model, settings: Mapping[str, Any], cohort: Cohort) -> Model:
-    """A model's; a recipe's; or a timm backbone as `dbt-risk` uses it, on any kind of image."""
+def open_encoder(
+    source: str | Path | Model,
+    settings: Mapping[str, Any],
+    cohort: Cohort,
+    kinds: Sequence[str],
+    precision: str,
+    workers: int | None,
+) -> tuple[Model, str]:
+    """A model's; a recipe's; or a timm backbone as `dbt-risk` uses it, on any kind of image.
+
+    With it comes the precision. `auto` is that of `predict` or `train`, which will read the store.
+    """
     if isinstance(source, Model) or Path(source).is_dir() or (BUILT_IN / source).is_dir():
         if settings:
             raise MammokitError("--set is for a recipe or a timm name. A model's encoder is fixed.")
-        model = load_model(source)
-        return Model(model.description, model.members[:1])
+        model = load_model(source).for_kinds(kinds).for_known_kinds()
+        model.description.task.check_answers()
+        return model, choose_precision(model, cohort, precision, workers)
     if str(source) in recipe_names() or Path(source).suffix in (".yaml", ".yml"):
         recipe = load_recipe(source, settings)
     else:
@@ -31,4 +44,6 @@ def open_encoder(source: str | Path | Model, settings: Mapping[str, Any], cohort
         )
     with seeded(recipe):
         parents = {key: load_model(str(each)) for key, each in recipe.parents.items()}
-        return untrained(recipe, parents, cohort)
+        model = untrained(recipe, parents, cohort).for_kinds(kinds)
+    asked = recipe.training.precision if precision == "auto" else precision
+    return model, for_features(model, cohort, asked, workers)
