@@ -2,15 +2,19 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from mammokit.audit.report import Audit
 from mammokit.audit.settings import Uncertainty
+from mammokit.cohort.cohort import Cohort
 from mammokit.core.errors import MammokitError
-from mammokit.inference.prediction import choose_precision, predict
+from mammokit.inference.precision import for_features
+from mammokit.inference.prediction import predict
 from mammokit.studies.bench import Bench, split_settings
 from mammokit.studies.dbt_risk.results import summarise
 from mammokit.studies.dbt_risk.variants import CHOSEN, VARIANTS
 from mammokit.studies.request import Request
-from mammokit.studies.risks import with_raw
+from mammokit.studies.risks import followed, with_raw
 from mammokit.training.recipe import load_recipe
 from mammokit.training.train import training_parts
 
@@ -29,10 +33,14 @@ def run(request: Request, folder: Path) -> Audit:
     models = {name: with_raw(bench.train(name, recipe)) for name, recipe in recipes.items()}
     bench.shelf.clear()
 
-    ((_, validation),) = training_parts(recipes[CHOSEN], bench.cohort)
-    # One precision for all, or the test volumes would be encoded twice.
-    precision = choose_precision(models[CHOSEN], validation, "auto", bench.workers)
+    recipe, chosen = recipes[CHOSEN], models[CHOSEN]
+    ((train, validation),) = training_parts(recipe, bench.cohort)
+    # The heads are judged at the precision that they learned from, so nothing is encoded twice.
+    precision = for_features(chosen, train, recipe.training.precision, bench.workers)
     scores = {name: bench.score(model, precision=precision) for name, model in models.items()}
-    of_validation = predict(models[CHOSEN], validation, precision, bench.workers)
-    of_validation = of_validation.dropna(subset="exam_id").set_index("exam_id")
-    return summarise(bench, settings, recipes[CHOSEN], scores, of_validation)
+
+    def answered(part: Cohort) -> pd.DataFrame:
+        table = predict(chosen, part.of_exams(followed(part)["exam_id"]), precision, bench.workers)
+        return table.dropna(subset="exam_id").set_index("exam_id")
+
+    return summarise(bench, settings, recipe, scores, answered(train), answered(validation))

@@ -13,9 +13,8 @@ from mammokit.audit.exams import Exams
 from mammokit.audit.risk import curves
 from mammokit.audit.settings import Uncertainty
 from mammokit.audit.subgroups import BLANK, OVERALL
-from mammokit.cohort.samples import build_samples
 from mammokit.core.errors import MammokitError
-from mammokit.core.vocabulary import RISK_YEARS
+from mammokit.core.vocabulary import RISK_YEARS, SPLITS
 from mammokit.models.survival.targets import observe
 from mammokit.studies import risks
 from mammokit.studies.bench import Bench
@@ -32,6 +31,7 @@ def summarise(
     settings: Uncertainty,
     recipe: Recipe,
     scores: Mapping[str, pd.DataFrame],
+    of_train: pd.DataFrame,
     of_validation: pd.DataFrame,
 ) -> report.Audit:
     every = risks.common_exams(bench.test, scores)
@@ -55,14 +55,17 @@ def summarise(
     everyone = Exams(every[[]], every["patient_id"])
     unexcluded = analyse(everyone, risks.judged(bench, every, scores), settings)
 
-    tuned_on = risks.common_exams(bench.cohort, {CHOSEN: of_validation})
-    tuned_on = _by_the_rules(recipe, tuned_on, held_out=True)
+    trained_on, tuned_on = (
+        _by_the_rules(recipe, risks.common_exams(bench.cohort, {CHOSEN: table}), held_out=is_held)
+        for table, is_held in ((of_train, False), (of_validation, True))
+    )
+    used = pd.concat([trained_on, tuned_on, rows], keys=SPLITS, names=["split"]).reset_index(0)
     threshold = groups.youden_threshold(risks.readings(tuned_on, of_validation))
     tables = {
         "metrics": analysis.metrics,
         "comparisons": analysis.comparisons,
         "metrics-all-exams": unexcluded.metrics,
-        "cohort": demographics(bench.cohort, _studied(bench, recipe)),
+        "cohort": demographics(bench.cohort, used.reset_index(drop=True)),
     }
     if threshold is not None:
         tables["kaplan-meier"] = groups.survival(CHOSEN, models[CHOSEN], threshold)
@@ -80,6 +83,7 @@ def summarise(
         densities=report.describe_groups(parts, exams, CHOSEN),
         with_cancer=rows[is_case(rows)].groupby(density["density"])["patient_id"].nunique(),
         threshold=threshold,
+        rules=recipe.task,
         survival=None if survival is None else curves.survival_chart(survival),
         at_risk=[] if survival is None else curves.each_year(survival),
         horizon=models[CHOSEN].horizon,
@@ -101,15 +105,6 @@ def _by_the_rules(recipe: Recipe, rows: pd.DataFrame, *, held_out: bool) -> pd.D
     return rows[recipe.task.counted(targets, held_out=held_out)].reset_index(drop=True)
 
 
-def _studied(bench: Bench, recipe: Recipe) -> pd.DataFrame:
-    rows, shown = risks.followed(bench.cohort), build_samples(bench.cohort, recipe.inputs).table
-    rows = rows[rows["exam_id"].isin(shown["exam_id"])]
-    rows = rows.join(bench.cohort.table("splits").set_index("patient_id")["split"], on="patient_id")
-    parts = rows.groupby(rows["split"] != "train")
-    kept = (_by_the_rules(recipe, part, held_out=bool(is_held)) for is_held, part in parts)
-    return pd.concat(kept, ignore_index=True)
-
-
 def _findings(
     analysis: Analysis, unexcluded: Analysis, changes: Mapping[str, Mapping[str, Any]]
 ) -> list[str]:
@@ -120,7 +115,8 @@ def _findings(
         f"The paper’s best variant, {CHOSEN}, has a five-year AUC of {formats.figure(own[_MAIN])}. "
         f"By the paper’s own AUC it is {formats.figure(own['auc_dbt@5'])}."
     ]
-    said += risks.verdicts("Among the other variants,", changes)
+    tested = {name: row for name, row in changes.items() if pd.notna(row["p_adjusted"])}
+    said += risks.verdicts("Among the other variants,", tested)
     ratio = unexcluded.overall(CHOSEN).get("oe_ratio@5")
     if ratio and pd.notna(ratio["estimate"]):
         said.append(f"Over all test exams, observed over expected is {formats.figure(ratio)}.")
