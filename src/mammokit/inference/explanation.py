@@ -82,7 +82,9 @@ def _panels(heats: list[Heat]) -> list[list[Panel]]:
         if heat.scan.frames > 1:
             when += f", slice {heat.place + 1} of {heat.scan.frames}"
         caption = f"{heat.image['side']}-{heat.image['view']}, {when}: {heat.name}"
-        return Panel(heat.frame, caption, heat.values / (highest or 1))
+        # A heatmap is in units of the score, so a healthy exam's stays faint.
+        full = 1 if heat.name == HEATMAP else highest or 1
+        return Panel(heat.frame, caption, heat.values / full)
 
     hanging = sorted(
         heats, key=lambda h: (h.name, h.visit, h.image["view"], h.image["side"] == "L")
