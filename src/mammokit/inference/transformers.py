@@ -17,8 +17,9 @@ def streamlined(backbone: Any) -> nn.Module:
     from timm.layers import Attention
 
     for block in backbone.blocks:
-        if type(getattr(block, "attn", None)) is Attention:
-            block.attn = _HeadByHead(block.attn)
+        attention = getattr(block, "attn", None)
+        if type(attention) is Attention and getattr(attention, "gate", None) is None:
+            block.attn = _HeadByHead(attention)
     for layer in backbone.blocks.modules():
         if isinstance(layer, nn.Linear):
             layer.bfloat16()  # Autocast would convert its weights at every call.
