@@ -116,7 +116,7 @@ def each_year(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 def survival_chart(table: pd.DataFrame) -> Chart:
     x = Axis(0, table["time"].max(), 1, title="Years from the exam")
-    y = Axis.around([0, *table["risk"]], is_share=True, title="With cancer")
+    y = Axis.around([0, table["risk"].max() or 0.01], is_share=True, title="With cancer")
     series = [
         Series(name, np.repeat(rows["time"], 2)[1:], np.repeat(rows["risk"], 2)[:-1], at)
         for at, (name, rows) in enumerate(table.groupby("group", sort=False))
