@@ -142,6 +142,50 @@ def tomosynthesis(image_type, frames=3, side="R", **shared):
     }
 
 
+def write_volume(
+    path,
+    stack,
+    depths=None,
+    side="L",
+    view="CC",
+    cosines=(0, -1, 0, -1, 0, 0),
+    windows=None,
+    series=False,
+    **attributes,
+):
+    """`stack` in the order of storage, each slice `depths` mm up, with its (centre, width).
+
+    A `series` is a folder of one file for each slice. Returns the files.
+    """
+    depths = range(len(stack)) if depths is None else depths
+    normal = np.abs(np.cross(cosines[:3], cosines[3:]))
+    own = [Dataset() for _ in depths]
+    for at, (groups, depth) in enumerate(zip(own, depths, strict=True)):
+        if depth is not None:
+            position = (depth * normal + [7, 8, 9]).round(4).tolist()
+            groups.PlanePositionSequence = [item(ImagePositionPatient=position)]
+        if windows:
+            centre, width = windows[at]
+            groups.FrameVOILUTSequence = [item(WindowCenter=centre, WindowWidth=width)]
+    shared = item(
+        FrameAnatomySequence=[item(FrameLaterality=side)],
+        PlaneOrientationSequence=[item(ImageOrientationPatient=list(cosines))],
+    )
+    common = tomosynthesis("DERIVED\\PRIMARY\\TOMOSYNTHESIS\\NONE", frames=1) | {
+        **view_code({"CC": "399162004", "MLO": "399368009"}[view]),
+        "SeriesInstanceUID": uid.generate_uid(entropy_srcs=[str(path)]),
+        "SharedFunctionalGroupsSequence": [shared],
+    }
+
+    def write(file, stored, groups, number):
+        frames = {"stored": stored, "PerFrameFunctionalGroupsSequence": groups}
+        return write_dicom(file, **common | frames | attributes, InstanceNumber=number)
+
+    if not series:
+        return [write(path, np.asarray(stack), own, 1)]
+    return [write(path / f"{n:03}.dcm", each, [own[n]], n + 1) for n, each in enumerate(stack)]
+
+
 def write_hologic_container(path, group=0x7E01, size=64, **attributes):
     attributes |= {"SOPClassUID": uid.SecondaryCaptureImageStorage}
     dataset = dcmread(write_dicom(path, **attributes))

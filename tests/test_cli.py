@@ -47,6 +47,7 @@ except api.MammokitError as error:
     [
         ("commands", "report/report.html"),
         ("risk", "report/report.html"),
+        ("volumes", "report/report.html"),
         ("records", "unmatched.csv"),
         ("analysts-guide", "report/report.html"),
     ],
