@@ -57,7 +57,9 @@ class Settings(Task):
         return functional.cross_entropy(outputs["logits"].float(), targets)
 
     def figures(self, answered: Answered) -> dict[str, float]:
-        data = as_labelled(answered)
+        # Training drops the features between epochs, and no figure needs them.
+        bare = answered.outputs | {"features": answered.outputs["logits"][:, :0]}
+        data = as_labelled(answered._replace(outputs=bare))
         return exam_readings(data, data.logits).values()
 
     def undo_sampling(self, network: Network, oversampling: NDArray[np.float64]) -> None:
