@@ -502,7 +502,7 @@ def test_a_woman_needs_a_prior_of_both_breasts(clinic):
 def test_maps_that_are_not_stored_give_the_same_answers(clinic, monkeypatch, empty_cache):
     model = new_model("lmv-net")
     with monkeypatch.context() as patch:
-        patch.setattr(prediction, "_MOST_STORED_BYTES", 0)
+        patch.setattr(prediction, "MOST_STORED_BYTES", 0)
         patch.setattr(prediction, "_HELD_BYTES", 1)
         in_parts = predict(model, clinic)
     assert not [path for path in empty_cache.glob("features/**/*") if path.is_file()]
@@ -572,7 +572,7 @@ def test_nothing_scored_leaves_nothing_to_explain(clinic, tmp_path):
 
 def test_a_timm_backbone_cannot_be_explained(clinic, tmp_path):
     model = new_model("longimam-backbone", backbone="test_resnet", depth=None)
-    with pytest.raises(MammokitError, match="--explain needs a model whose backbone"):
+    with pytest.raises(MammokitError, match="--explain needs a model that keeps its"):
         predict(model, clinic, explain=tmp_path / "maps")
 
 

@@ -80,7 +80,7 @@ def test_settings_come_from_file_then_preset_then_command_line(tmp_path):
         ({"backbone": "resnet81"}, "Did you mean"),
         ({"backbone": "hf-hub:timm/resnet18.a1_in1k"}, "nor a timm name"),
         ({"frozen": True}, "Name a timm backbone"),
-        ({"backbone": "efficientformer_l1", "pretrained": False}, "cannot take images of 48"),
+        ({"backbone": "inception_v3", "pretrained": False}, "cannot take images of 48"),
         ({"kinds": ["film"]}, "not among the model's"),
     ],
 )
