@@ -49,7 +49,7 @@ def plain_features(backbone, path):
 
 def features():
     cohort = exam(slices=8)
-    model = open_encoder("dbt-risk", {}, cohort)
+    model, _ = open_encoder("dbt-risk", {}, cohort, (), "float32", None)
     seconds, table = timed(api.embed, model, cohort, precision="bfloat16", out=scratch() / "a.csv")
     backbone = timm.create_model(model.description.architecture.backbone, pretrained=True).eval()
     rows = table.head(2)
@@ -58,7 +58,7 @@ def features():
     cosine = torch.cosine_similarity(torch.tensor(ours), torch.tensor(theirs)).min()
     ours, plain = seconds / 32, plain / 16
     print(
-        f"A frame: {ours:.2f} s against {plain:.2f} s, {plain / ours:.2f} times; cosine {cosine:.5f}"
+        f"A frame: {ours:.2f} s against {plain:.2f}, {plain / ours:.2f} times; cosine {cosine:.5f}"
     )
 
 
@@ -95,7 +95,7 @@ def stored_programme(exams, model):
 
 def heads(exams=160_000):
     settings = {"pretrained": False, "precision": "float32"}
-    model = open_encoder("dbt-risk", settings, exam(slices=4, height=64))
+    model, _ = open_encoder("dbt-risk", settings, exam(slices=4, height=64), (), "auto", None)
     cohort = timed(stored_programme, int(exams), model)[1]
     bench, peaks = Bench(cohort, scratch(), None), [0]
     bench.settle_split(0.15, 0.15, 0)

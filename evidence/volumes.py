@@ -27,8 +27,9 @@ def cohorts(scenario):
 def dbt_risk():
     for scenario in WOMEN:
         train, test, truth, _ = cohorts(scenario)
-        model = api.train("dbt-risk", train, out=OUT / f"dbt-risk-{scenario}", settings=SMALL)
-        judge(f"`dbt-risk` on `{scenario}`", model, test, truth)
+        for name, own in {"`dbt-risk`": {}, "`mean_of_views`": {"mean_of_views": True}}.items():
+            model = api.train("dbt-risk", train, out=OUT / "dbt-risk", settings=SMALL | own)
+            judge(f"{name} on `{scenario}`", model, test, truth)
 
 
 def detector():
@@ -40,6 +41,7 @@ def detector():
         exams = truth.loc[scores.index]
         exams = exams.assign(case=exams["outcome"] == "screen_detected_cancer")
         cancers = exams[exams["case"]]
+        print("The true hazard's AUC:", auc(exams["hazard_left"] + exams["hazard_right"], exams))
         api.predict(model, test.of_exams(cancers.index), explain=OUT / "maps-detector")
         maps = pd.read_csv(OUT / "maps-detector" / "maps.csv").dropna(subset="peak_in_box")
         hits = maps["peak_in_box"].to_numpy(bool)

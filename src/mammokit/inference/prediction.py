@@ -112,7 +112,9 @@ def _columns(model: Model, loaded: list[Loaded]) -> pd.DataFrame:
 
 
 def choose_precision(model: Model, cohort: Cohort, precision: str, workers: int | None) -> str:
-    """`auto` is bfloat16 only where the hardware has it and a trial shows that it agrees."""
+    """`auto` is bfloat16 only if the model learned from that, or a trial shows that it agrees."""
+    if could_be_faster(model, precision) and model.description.precision == "bfloat16":
+        return "bfloat16"
     women = cohort.images.loc[cohort.images["selected"], "patient_id"].unique()
     if not could_be_faster(model, precision) or len(women) < 8 * _TRIAL_WOMEN:
         return precision.replace("auto", "float32")

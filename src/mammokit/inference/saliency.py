@@ -18,6 +18,7 @@ from mammokit.inference.decoding import stream_slices
 from mammokit.models.backbones import OURS, Grid
 from mammokit.models.batch import as_floats, make_batch
 from mammokit.models.model import Model
+from mammokit.models.network import HEATMAP
 
 
 class Heat(NamedTuple):
@@ -69,7 +70,28 @@ def find_heat(
             if not np.isnan(maps[row]).any():
                 when = int(visit), float(exam.years_before[sample, visit])
                 shown = exam.images.iloc[row], scans[row], places[row], frames[row]
-                yield Heat(name, *when, *shown, _spread(maps[row], encoder.grid, frames[row].size))
+                values = _spread(maps[row], encoder.grid, frames[row].size)
+                if name == HEATMAP and not model.description.trained_on.boxes:
+                    alone = exam.take(np.array([sample]))
+                    values = values.max() * _sensitivity(model, alone, frames[row])
+                yield Heat(name, *when, *shown, values)
+
+
+def _sensitivity(model: Model, sample: Samples, frame: Frame) -> Pixels:
+    """How much each pixel's surroundings sway an image's score, from 0 to 1.
+
+    Unless boxes have anchored it, attention may settle a cell or two beside what it looks at.
+    """
+    total = np.zeros(frame.size, np.float32)
+    for network in model.members:
+        batch = make_batch(sample, np.arange(1), lambda _: frame.pixels, network.device)
+        with torch.enable_grad():
+            outputs = network.head(network.encode(batch.images.requires_grad_()), batch)
+            score = model.description.task.salience(outputs).sum()
+            total += torch.autograd.grad(score, batch.images)[0][0].square().cpu().numpy()
+    encoder: Any = model.members[0].encoder
+    blurred = np.asarray(cv2.GaussianBlur(total, (0, 0), encoder.grid.stride / 2), np.float32)
+    return blurred / (blurred.max() or 1)
 
 
 def _look(

@@ -64,12 +64,14 @@ class Provenance(Settings):
 
     data: Literal["phantom", "real"] = "real"
     kinds: tuple[str, ...] = ()
+    boxes: bool = False  # whether it was shown where findings are
     image_hashes: tuple[str, ...] = ()
 
     def __or__(self, other: "Provenance") -> "Provenance":
         return Provenance(
             data="phantom" if "phantom" in (self.data, other.data) else "real",
             kinds=tuple(sorted({*self.kinds, *other.kinds})),
+            boxes=self.boxes or other.boxes,
             image_hashes=tuple(sorted({*self.image_hashes, *other.image_hashes})),
         )
 
@@ -79,6 +81,7 @@ class Description(Blueprint):
     mammokit: str = __version__
     needs_adaptation: bool = False  # Until then it gives a score only.
     members: int = Field(1, ge=1, le=MOST_MEMBERS)
+    precision: Literal["float32", "bfloat16"] = "float32"  # of the features that it learned from
     calibration: Calibration = ()
     validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
     recipe: dict[str, Any]

@@ -78,6 +78,7 @@ def exams_of(cohort: Cohort, rows: pd.DataFrame) -> pd.DataFrame:
 
 def verdicts(opening: str, tests: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """A sentence on one model's paired tests against these others, if there are any."""
+    tests = {name: test for name, test in tests.items() if pd.notna(test["p_adjusted"])}
     clear = {n: t["difference"] for n, t in tests.items() if t["p_adjusted"] < SIGNIFICANCE}
     names = {
         "it is better than": [name for name in clear if clear[name] > 0],

@@ -55,6 +55,7 @@ class Examples:
         return Provenance(
             data="phantom" if images["phantom"].any() else "real",
             kinds=tuple(sorted(set(images["kind"]))),
+            boxes=bool(self.boxes),
             image_hashes=tuple(sorted(set(self.hashes()))),
         )
 

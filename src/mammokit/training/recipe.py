@@ -64,7 +64,8 @@ class Recipe(Blueprint):
 
     @property
     def parents(self) -> dict[str, "str | Recipe"]:
-        needed = PARENTS if self.architecture.may_align and not self.start_from else PARENTS[:2]
+        is_inherited = self.architecture.aligns and self.start_from
+        needed = PARENTS if self.architecture.may_align and not is_inherited else PARENTS[:2]
         # A folder that is given for the weights takes the place of the recipe's own stage.
         given = {key: getattr(self, key) for key in needed if getattr(self, key)}
         if any(isinstance(given.get(key), str) for key in PARENTS[:2]):

@@ -44,7 +44,7 @@ def untrained(recipe: Recipe, parents: Parents, cohort: Cohort) -> Model:
     network = recipe.build(for_training=True)
     for key, parent in parents.items():
         if key == "start_from":
-            network.load_state_dict(parent.network.state_dict())
+            network.load_state_dict(network.state_dict() | parent.network.state_dict())
         elif key == "encoder_from":
             theirs, ours = parent.members[0].encoder.state_dict(), network.encoder.state_dict()
             network.encoder.load_state_dict({name: theirs[name] for name in ours})

@@ -37,6 +37,7 @@ class _Member(NamedTuple):
     network: Network
     train: Examples
     validation: Examples  # all of them, as this network's features
+    precision: str
 
 
 def training_parts(recipe: Recipe, cohort: Cohort) -> list[tuple[Cohort, Cohort]]:
@@ -99,7 +100,7 @@ def train_stages(
     for member in members:
         trained_on |= member.train.provenance() | member.validation.provenance()
     model = Model(start.description, tuple(member.network for member in members))
-    model = model.described(members=len(members), trained_on=trained_on)
+    model = model.described(members=len(members), trained_on=trained_on, precision=members[0].precision)
     validation = [member.validation for member in members]
     why_not = task.why_uncalibrated(cohort, torch.cat([each.targets for each in validation]))
     if why_not:
@@ -149,7 +150,7 @@ def _train_member(
 ) -> _Member:
     settings, network = recipe.training, model.network
     encoded = network.frozen and (recipe.augmentation.is_off or not settings.augment_frozen)
-    source = PixelSource(recipe.preprocessing, workers)
+    source, precision = PixelSource(recipe.preprocessing, workers), "float32"
     if encoded:
         precision = for_features(model, train_part, settings.precision, workers)
         source = FeatureSource(model, workers, precision)
@@ -170,7 +171,8 @@ def _train_member(
     is_bare = isinstance(network.encoder, torch.nn.Identity)  # Its pixels are its features.
     is_same = is_bare or (encoded and not settings.half_precision_weights)
     features = source if is_same else FeatureSource(model, workers)
-    return _Member(network, train, load_examples(recipe, validation_part, features, "validation"))
+    validation = load_examples(recipe, validation_part, features, "validation")
+    return _Member(network, train, validation, precision if is_same else "float32")
 
 
 def _examples_key(recipe: Recipe, network: Network, *parts: Cohort) -> str:

@@ -19,8 +19,8 @@ class TokenRisk(Network):
     def __init__(self, settings: "Settings", encoder: TokenEncoder, outputs: int) -> None:
         super().__init__()
         self.encoder, self.token = encoder, TOKENS.index(settings.token)
-        self.statistics = settings.statistics
-        width = 4 * settings.statistics * encoder.features
+        self.statistics, self.mean_of_views = settings.statistics, settings.mean_of_views
+        width = (1 if settings.mean_of_views else 4) * settings.statistics * encoder.features
         self.standardise = (
             nn.BatchNorm1d(width, affine=False, momentum=None)
             if settings.standardise
@@ -33,6 +33,7 @@ class TokenRisk(Network):
         summaries = features.view(len(features), len(TOKENS), len(STATISTICS), -1)
         views = batch.index[:, 0].flip(1).transpose(1, 2).flatten(1)  # RCC, LCC, RMLO, LMLO
         chosen = summaries[:, self.token, : self.statistics][views]
+        chosen = chosen.mean(dim=1, keepdim=True) if self.mean_of_views else chosen
         exams = self.standardise(chosen.transpose(1, 2).flatten(1))
         return {"features": exams, "logits": self.last_layer(exams)}
 
@@ -44,6 +45,7 @@ class Settings(BackboneSettings, NetworkSettings):
     token: Literal["patch", "cls"] = "patch"
     statistics: int = Field(4, ge=1, le=4)  # the first so many of mean, SD, minimum and maximum
     standardise: bool = False  # each of the head's inputs
+    mean_of_views: bool = False  # A quarter of the weights, for a cohort with few cancers.
 
     def check_inputs(self, inputs: Inputs) -> None:
         if inputs.unit != "exam" or len(set(inputs.views)) < 2 or inputs.priors:

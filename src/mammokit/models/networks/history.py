@@ -20,6 +20,7 @@ from mammokit.models.maps import MapEncoder
 from mammokit.models.network import BREAST_LOGITS, Network, NetworkSettings, Outputs
 from mammokit.models.registration import fields
 from mammokit.models.registration.mammoregnet import MammoRegNet
+from mammokit.models.survival.heads import as_risk
 
 _TIME_CODE = 8
 _USUAL, _SPREAD = (58, 1.5), (12, 1)  # of age and density
@@ -36,41 +37,53 @@ class History(Network):
         if settings.registration:
             self.registration = MammoRegNet(settings.registration, settings.registration.size)
             self.registration.requires_grad_(False)
-        self.standardise = nn.BatchNorm2d(encoder.features, affine=False, momentum=None)
+        self.standardise = nn.BatchNorm2d(encoder.features, affine=False)
         self.signs = nn.Conv2d(encoder.features, signs, 1)
-        self.token = nn.Linear(12 * signs + 4 + _TIME_CODE + len(KINDS), hidden)
-        self.mix = nn.Sequential(nn.GELU(), nn.Linear(hidden, hidden))
+        self.image = _standardised(2 * encoder.features + signs, 2 * signs)
+        self.density = nn.Linear(2 * signs, 1)
+        self.contrasts = _standardised(12 * signs, hidden)
+        self.facts = nn.Linear(4 + _TIME_CODE + len(KINDS), hidden)
+        self.token = nn.Sequential(nn.GELU(), nn.Linear(hidden, hidden))
         self.attention = nn.Linear(hidden, hidden)
         self.breast = nn.Sequential(nn.Linear(2 * hidden + 2 * len(COVARIATES), hidden), nn.GELU())
         self.last_layer = nn.Linear(hidden, outputs)
         self.last_layer.weight.data *= 0.1
+        self.facts.weight.data *= 0.3
 
     def head(self, features: Tensor, batch: Batch) -> Outputs:
-        index, given = batch.index, batch.covariates
-        covariates = (given - given.new_tensor(_USUAL)) / given.new_tensor(_SPREAD)
+        maps, given = self.encoder.maps_of(features), batch.covariates
+        signs = self.signs(self.standardise(maps))
+        shown = self.image(torch.cat([_highest(signs), _highest(maps), maps.mean(dim=(2, 3))], 1))
+        index, known = batch.index, (given - given.new_tensor(_USUAL)) / given.new_tensor(_SPREAD)
+        penalty = self._density_error(shown, index[:, 0].flatten(1), known[:, 1:])
         if self.training:
-            index, covariates = self._thinned(index), self._dropped(covariates, torch.nan)
-        tokens = self._tokens(features, batch, index)
+            index, known = self._thinned(index), self._dropped(known, torch.nan)
 
-        # Each feature attends on its own, over a breast's images and a blank that stands for none.
-        present = index != ABSENT
-        scores = tokens.new_full((*index.shape, tokens.shape[1]), -torch.inf)
+        breasts = self._gather(self._tokens(features, signs, shown, batch, index), index != ABSENT)
+        known = torch.cat([known.nan_to_num(), known.isfinite()], dim=1)[:, None].expand(-1, 2, -1)
+        logits = self.last_layer(self.breast(torch.cat([breasts, breasts.flip(1), known], dim=2)))
+        # She escapes a year only if both breasts do, so their hazards add.
+        hazard = functional.softplus(logits).sum(dim=1)
+        return {"logits": hazard + as_risk(hazard).log(), BREAST_LOGITS: logits, "penalty": penalty}
+
+    def _density_error(self, shown: Tensor, current: Tensor, density: Tensor) -> Tensor:
+        """Cancers are few, but most exams have a density to teach what tissue looks like."""
+        errors = (self.density(shown)[current, 0] - density.nan_to_num()).square()
+        counts = (current != ABSENT) & density.isfinite()
+        return self.settings.density_weight * (errors * counts).mean(dim=1)
+
+    def _gather(self, tokens: Tensor, present: Tensor) -> Tensor:
+        """[sample, side, feature]. Each feature attends on its own, to the images or to a blank."""
+        scores = tokens.new_full((*present.shape, tokens.shape[1]), -torch.inf)
         scores[present], values = self.attention(tokens), torch.zeros_like(scores)
         values[present] = tokens
         scores, values = (each.transpose(1, 2).flatten(2, 3) for each in (scores, values))
         weights = functional.pad(scores, (0, 0, 0, 1), value=-2).softmax(dim=2)[:, :, :-1]
-        breasts = (weights * values).sum(dim=2)
+        return (weights * values).sum(dim=2)
 
-        known = torch.cat([covariates.nan_to_num(), covariates.isfinite()], dim=1)
-        hidden = self.breast(
-            torch.cat([breasts, breasts.flip(1), known[:, None].expand(-1, 2, -1)], 2)
-        )
-        logits = self.last_layer(hidden)
-        # The woman escapes a year only if both breasts do, so their hazards add.
-        hazard = functional.softplus(logits).sum(dim=1)
-        return {BREAST_LOGITS: logits, "logits": hazard + (-torch.expm1(-hazard)).log()}
-
-    def _tokens(self, features: Tensor, batch: Batch, index: Tensor) -> Tensor:
+    def _tokens(
+        self, features: Tensor, signs: Tensor, shown: Tensor, batch: Batch, index: Tensor
+    ) -> Tensor:
         """One for each image of each sample, in the order of `index`."""
         present = index != ABSENT
         slot = sample, visit, side, view = present.nonzero(as_tuple=True)
@@ -79,19 +92,17 @@ class History(Network):
         has_other, has_prior = other != ABSENT, before != visit
         other = other.where(has_other, own)  # An image that is set against itself shows nothing.
 
-        signs = self.signs(self.standardise(self.encoder.maps_of(features)))
-        shown = torch.cat([_highest(signs), signs.relu().mean(dim=(2, 3))], dim=1)
         asymmetry, change = shown[own] - shown[other], shown[own] - shown[prior]
         local = signs.new_zeros(len(own), 2 * signs.shape[1])
         local[has_prior] = self._local_change(features, signs, own[has_prior], prior[has_prior])
+        contrasts = torch.cat([shown[own], asymmetry, asymmetry.abs(), change, change.abs(), local], 1)
 
         years = batch.years_before[sample, visit]
-        kinds = torch.zeros_like(own) if batch.kinds is None else batch.kinds
+        kinds = index.new_zeros(len(shown)) if batch.kinds is None else batch.kinds
         kind, gap = kinds[own], batch.years_before[sample, before] - years
-        facts = [has_other, has_prior & (kind == kinds[prior]), gap.log1p(), view]
-        parts = [shown[own], asymmetry, asymmetry.abs(), change, change.abs(), local]
-        parts += [torch.stack(facts, dim=1), time_code(years, _TIME_CODE)]
-        return self.mix(self.token(torch.cat([*parts, functional.one_hot(kind, len(KINDS))], 1)))
+        flags = torch.stack([has_other, has_prior & (kind == kinds[prior]), gap.log1p(), view], 1)
+        facts = [flags, time_code(years, _TIME_CODE), functional.one_hot(kind, len(KINDS))]
+        return self.token(self.contrasts(contrasts) + self.facts(torch.cat(facts, dim=1)))
 
     def _local_change(self, features: Tensor, signs: Tensor, own: Tensor, prior: Tensor) -> Tensor:
         """How far each sign has risen, and fallen, at any one place."""
@@ -126,6 +137,11 @@ class History(Network):
         return {"evidence": (slopes * (maps - usual)).sum(dim=1).relu()}
 
 
+def _standardised(inputs: int, outputs: int) -> nn.Module:
+    """A difference between two breasts is tiny beside what each shows."""
+    return nn.Sequential(nn.BatchNorm1d(inputs, affine=False), nn.Linear(inputs, outputs))
+
+
 def _highest(maps: Tensor) -> Tensor:
     return functional.max_pool2d(maps, maps.shape[2:]).flatten(1)
 
@@ -145,6 +161,7 @@ class Settings(BackboneSettings, NetworkSettings):
     coarsen: int = Field(1, ge=1, le=64)  # the encoder's map is stored this many times smaller
     signs: int = Field(64, ge=1, le=1024)  # what is looked for at each place
     hidden: int = Field(128, ge=1, le=1024)
+    density_weight: float = Field(0.5, ge=0)  # of the loss on guessing it from each image
     drop: float = Field(0.05, ge=0, le=0.5)  # of each image, visit, breast, view and covariate
     registration: Registration | None = None  # Training takes it from `registration_from`.
 

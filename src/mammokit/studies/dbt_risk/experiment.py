@@ -8,7 +8,6 @@ from mammokit.audit.report import Audit
 from mammokit.audit.settings import Uncertainty
 from mammokit.cohort.cohort import Cohort
 from mammokit.core.errors import MammokitError
-from mammokit.inference.precision import for_features
 from mammokit.inference.prediction import predict
 from mammokit.studies.bench import Bench, split_settings
 from mammokit.studies.dbt_risk.results import summarise
@@ -35,8 +34,7 @@ def run(request: Request, folder: Path) -> Audit:
 
     recipe, chosen = recipes[CHOSEN], models[CHOSEN]
     ((train, validation),) = training_parts(recipe, bench.cohort)
-    # The heads are judged at the precision that they learned from, so nothing is encoded twice.
-    precision = for_features(chosen, train, recipe.training.precision, bench.workers)
+    precision = chosen.description.precision  # So nothing is encoded twice.
     scores = {name: bench.score(model, precision=precision) for name, model in models.items()}
 
     def answered(part: Cohort) -> pd.DataFrame:

@@ -115,8 +115,7 @@ def _findings(
         f"The paper’s best variant, {CHOSEN}, has a five-year AUC of {formats.figure(own[_MAIN])}. "
         f"By the paper’s own AUC it is {formats.figure(own['auc_dbt@5'])}."
     ]
-    tested = {name: row for name, row in changes.items() if pd.notna(row["p_adjusted"])}
-    said += risks.verdicts("Among the other variants,", tested)
+    said += risks.verdicts("Among the other variants,", changes)
     ratio = unexcluded.overall(CHOSEN).get("oe_ratio@5")
     if ratio and pd.notna(ratio["estimate"]):
         said.append(f"Over all test exams, observed over expected is {formats.figure(ratio)}.")

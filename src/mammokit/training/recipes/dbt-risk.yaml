@@ -23,4 +23,4 @@ presets:
   small:
     architecture: {backbone: vit_small_patch14_dinov2.lvd142m, stages: [4], normalise: true, standardise: true}
     preprocessing: {working_size: [256, 204], size: [182, 112], steps: [upright, chest-wall-left, crop-to-breast]}
-    training: {epochs: 30}
+    training: {epochs: 30, patience: null, keep: last, learning_rate: 3.0e-4, weight_decay: 10}

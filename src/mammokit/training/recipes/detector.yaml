@@ -27,10 +27,10 @@ presets:
     architecture: {stages: [2, 3], hidden: 64}
     preprocessing: {working_size: [640, 640], size: [384, 256]}
     augmentation: {vendor_processing: 0.3}
-    training: {epochs: 4, batch_size: 8, samples_at_once: 8, keep: last}
+    training: {epochs: 8, batch_size: 8, samples_at_once: 8, keep: last}
   small:
     architecture: {backbone: mirai-resnet18, stages: [], width: 8, depth: 2, hidden: 16, pretrained: false}
-    preprocessing: {working_size: null, size: [96, 80], steps: [chest-wall-left]}
+    preprocessing: {working_size: null, size: [160, 128], steps: [chest-wall-left]}
     augmentation: {exposure: false, slice_step: 2}
     training:
       epochs: 4

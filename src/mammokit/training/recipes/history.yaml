@@ -28,11 +28,12 @@ presets:
     registration_from: {recipe: mammoregnet}
   small:
     architecture: {backbone: mirai-resnet18, width: 8, depth: 2, pretrained: false, coarsen: 1, signs: 16, hidden: 32}
+    start_from: {recipe: history-encoder}
     preprocessing: {working_size: null, size: [96, 80], decode_margin: 2, shape: fit, window: mirai, steps: [dark-air, mask-breast, heavier-right]}
     training:
-      epochs: 2
+      epochs: 1
       batch_size: 64
-      learning_rate: 1.0e-2
+      learning_rate: 2.0e-3
       schedule: one-cycle
       precision: float32
-      validation_samples: 1000
+      validation_samples: 500
