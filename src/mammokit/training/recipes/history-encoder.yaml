@@ -28,6 +28,7 @@ training:
 presets:
   small:
     architecture: {width: 8, depth: 2, pretrained: false, coarsen: 1, signs: 16, hidden: 32}
+    encoder_from: {recipe: mirai, views: [], kinds: [tomosynthesis, ffdm, synthetic, film]}
     preprocessing: {working_size: null, size: [96, 80], decode_margin: 2, shape: fit, window: mirai, steps: [dark-air, mask-breast, heavier-right]}
     training:
       epochs: 14
