@@ -54,6 +54,7 @@ def per_second(recipe, cohort, samples, encoded):
     )
     trainer = Trainer(recipe, model.network, examples, examples, encoded)
     trainer._train_epoch(1)
+    trainer.state["step"] = 0
     seconds = timed(trainer._train_epoch, 2, empty_cache=False)[0]
     return trainer.epoch_size / seconds, filling / len(examples.samples.images)
 

@@ -1,6 +1,6 @@
 """One function per command. Each imports what it needs when it is called, so start-up is quick."""
 
-from mammokit.api.auditing import audit, study
+from mammokit.api.auditing import audit, study, study_plan, study_step
 from mammokit.api.checks import doctor
 from mammokit.api.cohorts import export, import_dataset, index, render, simulate, split
 from mammokit.api.demonstration import demo
@@ -27,5 +27,7 @@ __all__ = [
     "simulate",
     "split",
     "study",
+    "study_plan",
+    "study_step",
     "train",
 ]

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
+
+from mammokit.core.errors import MammokitError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -12,6 +16,9 @@ if TYPE_CHECKING:
     from mammokit.audit.report import Audit
     from mammokit.cohort.cohort import Cohort
     from mammokit.models.model import Model
+    from mammokit.studies.bench import Bench
+    from mammokit.studies.plan import Plan
+    from mammokit.studies.request import Request
 
 
 def audit(
@@ -64,26 +71,64 @@ def study(
 
     `models`, `predictions`, `seeds` and `final` are for `compare`. A dict gives them names.
     """
+    from mammokit.core.output import output_folder
+
+    options = targets, scores, models, predictions, seeds, final, settings, workers
+    paper, request = _request(name, cohort, *options)
+    with output_folder(Path(out), "study", force=force) as folder:
+        result: Audit = paper.run(request, folder)
+        result.save(folder)
+    return result
+
+
+def study_plan(name: str, cohort: str | Path | Cohort, **options: Any) -> Plan:
+    """The trainings that `study` would run with these options, their women and their disk."""
+    with _prepared(name, cohort, options) as bench:
+        from mammokit.studies.plan import make_plan
+
+        return make_plan(bench)
+
+
+def study_step(name: str, cohort: str | Path | Cohort, step: int, **options: Any) -> str:
+    """Run one of those trainings into the cache, where `study` will find it. Returns its name."""
+    with _prepared(name, cohort, options) as bench:
+        if not 1 <= step <= len(bench.steps):
+            raise MammokitError(f"--step must be from 1 to {len(bench.steps)}. See --plan.")
+        bench.model(chosen := list(bench.steps)[step - 1])
+    return chosen
+
+
+@contextmanager
+def _prepared(name: str, cohort: str | Path | Cohort, options: dict[str, Any]) -> Iterator[Bench]:
+    from tempfile import TemporaryDirectory
+
+    from mammokit.core.cache import cache_folder
+
+    paper, request = _request(name, cohort, **options)
+    if not hasattr(paper, "prepare"):
+        raise MammokitError(f"The {name} study trains nothing, so it has no steps.")
+    with TemporaryDirectory(dir=cache_folder()) as folder:
+        yield paper.prepare(request, Path(folder))
+
+
+def _request(
+    name: str,
+    cohort: str | Path | Cohort,
+    targets: Sequence[str | Path | Cohort] = (),
+    scores: str | Path | pd.DataFrame | None = None,
+    models: Any = (),
+    predictions: Any = (),
+    seeds: int = 1,
+    final: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+) -> tuple[ModuleType, Request]:
     from mammokit.cohort.cohort import open_cohort
     from mammokit.core import registry
-    from mammokit.core.output import output_folder
     from mammokit.studies.request import Request
 
     paper = registry.find("mammokit.studies", name, "study")
     others = [open_cohort(target) for target in targets]
     table = Path(scores) if isinstance(scores, str) else scores
-    request = Request(
-        open_cohort(cohort),
-        settings or {},
-        workers,
-        others,
-        table,
-        models,
-        predictions,
-        seeds,
-        final,
-    )
-    with output_folder(Path(out), "study", force=force) as folder:
-        result: Audit = paper.run(request, folder)
-        result.save(folder)
-    return result
+    entrants = models, predictions, seeds, final
+    return paper, Request(open_cohort(cohort), settings or {}, workers, others, table, *entrants)

@@ -162,7 +162,7 @@ def embed(
         output_table(out, force=force) as write,
         _opened(cohort, split, workers, scheduler) as opened,
     ):
-        model = open_encoder(encoder, settings or {}, opened).for_kinds(kinds)
+        model, precision = open_encoder(encoder, settings or {}, opened, kinds, precision, workers)
         return write(embedding.embed(model, opened, precision, workers, with_features=bool(out)))
 
 

@@ -1,9 +1,9 @@
 """What the studies that train many models share: one split, kept models, and pictures."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,19 +12,18 @@ from mammokit.audit.run import hash_table
 from mammokit.audit.settings import Uncertainty
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import build_samples
-from mammokit.cohort.splits import split_cohort
+from mammokit.cohort.splits import hold_out, split_cohort
 from mammokit.core.progress import log
 from mammokit.core.table_output import write_table
 from mammokit.inference.explanation import write_explanations
 from mammokit.inference.prediction import predict
 from mammokit.models.breasts import own_labels
-from mammokit.models.model import Model
+from mammokit.models.model import Model, load_model
 from mammokit.training.logs import TrainingLog
 from mammokit.training.recipe import Recipe
-from mammokit.training.starting import Parents
 from mammokit.training.train import Shelf, train_model
 
-Recast = Callable[[Cohort, int], Cohort]
+Recast = Callable[[Cohort], Cohort]
 StudySettings = TypeVar("StudySettings", bound=Uncertainty)
 
 
@@ -37,6 +36,15 @@ def split_settings(
     return kind.parse(ours | {"workers": workers}, "--set"), theirs
 
 
+class Step(NamedTuple):
+    """One training."""
+
+    recipe: Recipe
+    cohort: Cohort
+    # For each of its parents, the earlier steps to choose from: the lowest validation loss wins.
+    after: dict[str, tuple[str, ...]]
+
+
 @dataclass
 class Bench:
     """Every model is trained through it, so all learn from the same women."""
@@ -44,6 +52,7 @@ class Bench:
     cohort: Cohort
     folder: Path
     workers: int | None
+    steps: dict[str, Step] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -58,15 +67,41 @@ class Bench:
             self.notes.append("The split is the cohort’s own, and serves every model.")
         else:
             self.cohort = split_cohort(self.cohort, validation=validation, test=test, seed=seed)
+        self.cohort = with_validation(self.cohort, validation, seed)
         write_table(self.cohort.table("splits")[["patient_id", "split"]], self.folder / "split.csv")
-        self.cohort = recast(self.cohort, seed) if recast else self.cohort
+        if recast:
+            self.cohort = with_validation(recast(self.cohort), validation, seed)
         self.test = self.cohort.of_split("test")
 
-    def train(self, name: str, recipe: Recipe, given: Parents | None = None) -> Model:
+    def add(
+        self, name: str, recipe: Recipe, cohort: Cohort | None = None, **after: tuple[str, ...]
+    ) -> None:
+        """A step. Each of its stages that is not to come from `after` becomes a step before it."""
+        cohort, chosen = cohort or self.cohort, {}
+        for key, parent in recipe.parents.items():
+            if key in after:
+                chosen[key] = after[key]
+            elif isinstance(parent, Recipe):
+                self.add(f"{name}.{key}", parent, cohort)
+                chosen[key] = (f"{name}.{key}",)
+        self.steps[name] = Step(recipe, cohort, chosen)
+
+    def best_of(self, names: Sequence[str]) -> str:
+        for name in names:
+            if name not in self.costs:
+                self.model(name)
+        return min(names, key=lambda name: self.costs[name]["validation_loss"])
+
+    def model(self, name: str) -> Model:
+        """Trained now if it has not been, or else resumed from the cache's checkpoint."""
+        place, (recipe, cohort, after) = self.folder / "models" / name, self.steps[name]
+        if name in self.costs:
+            return load_model(place)
+        given = {key: self.model(self.best_of(names)) for key, names in after.items()}
         log.info("Training %s.", name)
         history = TrainingLog()
-        model = train_model(recipe, self.cohort, self.workers, history, given, self.shelf)
-        (place := self.folder / "models" / name).mkdir(parents=True)
+        model = train_model(recipe, cohort, self.workers, history, given, self.shelf)
+        place.mkdir(parents=True)
         model.save(place)
         write_table(history.table, place / "training.csv")
         self.recipes[name] = model.description.recipe
@@ -116,6 +151,16 @@ class Bench:
             "inputs": {name: hash_table(self.cohort.table(name)) for name in ("labels", "splits")},
             "notes": self.notes,
         }
+
+
+def with_validation(cohort: Cohort, share: float, seed: int) -> Cohort:
+    """Drawn once if the split has none, so that no stage learns from another's validation women."""
+    splits = cohort.table("splits")
+    if splits["split"].isin(["validation"]).any():
+        return cohort
+    held = hold_out(cohort.of_split("train"), share, seed)[1].exams["patient_id"]
+    split = splits["split"].mask(splits["patient_id"].isin(held), "validation")
+    return cohort.with_table("splits", splits.assign(split=split))
 
 
 def density_in_boxes(maps: pd.DataFrame) -> pd.DataFrame:

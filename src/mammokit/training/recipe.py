@@ -12,6 +12,7 @@ from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.settings import Settings, merge, read_yaml
 from mammokit.models.backbones import TRUNK
 from mammokit.models.model import MOST_MEMBERS, NETWORKS, Blueprint
+from mammokit.models.network import Network
 from mammokit.training.augmentation import Augmentation
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -64,13 +65,18 @@ class Recipe(Blueprint):
 
     @property
     def parents(self) -> dict[str, "str | Recipe"]:
-        needed = PARENTS if self.architecture.may_align and not self.start_from else PARENTS[:2]
+        is_inherited = self.architecture.aligns and self.start_from
+        needed = PARENTS if self.architecture.may_align and not is_inherited else PARENTS[:2]
         # A folder that is given for the weights takes the place of the recipe's own stage.
         given = {key: getattr(self, key) for key in needed if getattr(self, key)}
         if any(isinstance(given.get(key), str) for key in PARENTS[:2]):
             stages = [key for key in PARENTS[:2] if isinstance(given.get(key), Recipe)]
             given = {key: parent for key, parent in given.items() if key not in stages}
         return given
+
+    def stores_features(self, network: Network) -> bool:
+        """Whether it learns from its encoder's stored features, and not from pixels."""
+        return network.frozen and (self.augmentation.is_off or not self.training.augment_frozen)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

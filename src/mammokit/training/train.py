@@ -39,6 +39,7 @@ class _Member(NamedTuple):
     network: Network
     train: Examples
     validation: Examples  # all of them, as this network's features
+    precision: str
 
 
 def training_parts(recipe: Recipe, cohort: Cohort) -> list[tuple[Cohort, Cohort]]:
@@ -101,7 +102,9 @@ def train_stages(
     for member in members:
         trained_on |= member.train.provenance() | member.validation.provenance()
     model = Model(start.description, tuple(member.network for member in members))
-    model = model.described(members=len(members), trained_on=trained_on)
+    model = model.described(
+        members=len(members), trained_on=trained_on, precision=members[0].precision
+    )
     validation = [member.validation for member in members]
     why_not = task.why_uncalibrated(cohort, torch.cat([each.targets for each in validation]))
     if why_not:
@@ -150,9 +153,10 @@ def _train_member(
     shelf: Shelf,
 ) -> _Member:
     settings, network = recipe.training, model.network
-    encoded = network.frozen and (recipe.augmentation.is_off or not settings.augment_frozen)
+    encoded = recipe.stores_features(network)
     team = current.get()
-    precision = for_features(model, train_part, settings.precision, workers) if encoded else ""
+    asked = settings.precision if encoded else "float32"
+    precision = for_features(model, train_part, asked, workers)
 
     def source() -> PixelSource:
         if encoded:
@@ -179,7 +183,7 @@ def _train_member(
     with team.leader_first():
         features = source() if is_same else FeatureSource(model, workers)
         validation = load_examples(recipe, validation_part, features, "validation")
-    return _Member(network, train, validation)
+    return _Member(network, train, validation, precision if is_same else "float32")
 
 
 def _examples_key(recipe: Recipe, network: Network, *parts: Cohort) -> str:

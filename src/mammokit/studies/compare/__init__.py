@@ -4,6 +4,6 @@ from mammokit.core.errors import require_models
 
 require_models()
 
-from mammokit.studies.compare.experiment import run  # noqa: E402
+from mammokit.studies.compare.experiment import prepare, run  # noqa: E402
 
-__all__ = ["run"]
+__all__ = ["prepare", "run"]

@@ -10,7 +10,6 @@ from mammokit.audit.report import Audit
 from mammokit.audit.run import hash_table
 from mammokit.audit.settings import Uncertainty
 from mammokit.cohort.cohort import Cohort
-from mammokit.cohort.splits import hold_out
 from mammokit.core.conventions import Conventions
 from mammokit.core.errors import MammokitError
 from mammokit.core.settings import OneOrMore
@@ -34,7 +33,13 @@ class StudySettings(Uncertainty, Conventions):
     by: OneOrMore[str] = ()  # the exams' columns to look for gaps in, if not the usual ones
 
 
-def run(request: Request, folder: Path) -> Audit:
+def prepare(request: Request, folder: Path) -> Bench:
+    return _prepare(request, folder)[0]
+
+
+def _prepare(
+    request: Request, folder: Path
+) -> tuple[Bench, StudySettings, dict[str, Model | list[Recipe]]]:
     request.takes_only("compare", "model", "predictions", "seeds", "final")
     settings, overrides = split_settings(StudySettings, request.settings, request.workers)
     if not 1 <= request.seeds <= MOST_SEEDS:
@@ -42,10 +47,20 @@ def run(request: Request, folder: Path) -> Audit:
     seeds = range(settings.seed, settings.seed + request.seeds)
     entries = request.models or ([] if request.predictions else entrants.usual(request.cohort))
     models = entrants.open_models(entrants.by_name(entries, []), overrides, seeds)
-
     bench = Bench(request.cohort, folder, request.workers)
-    recast = _with_validation if request.final else _as_trial
-    bench.settle_split(_HELD_OUT, _HELD_OUT, settings.seed, recast)
+    bench.settle_split(_HELD_OUT, _HELD_OUT, settings.seed, None if request.final else _as_trial)
+    for name, each in models.items():
+        for recipe in [] if isinstance(each, Model) else each:
+            bench.add(_step(name, recipe.training.seed), recipe)
+    return bench, settings, models
+
+
+def _step(name: str, seed: int | None) -> str:
+    return name if seed is None else f"{name}.seed-{seed}"
+
+
+def run(request: Request, folder: Path) -> Audit:
+    bench, settings, models = _prepare(request, folder)
     groups = subgroups(bench.test, settings.by)  # A mistake should not wait for the trainings.
     outside, hashes = {}, {}
     for name, source in entrants.by_name(request.predictions, list(models)).items():
@@ -58,13 +73,13 @@ def run(request: Request, folder: Path) -> Audit:
     runs = {
         name: [_taken(bench, each)]
         if isinstance(each, Model)
-        else [_trained(bench, name, recipe) for recipe in each]
+        else [_trained(bench, name, recipe.training.seed) for recipe in each]
         for name, each in models.items()
     }
     (folder / "predictions").mkdir()
     for name, own in runs.items():
         for each in own:
-            file = f"{name}{'' if each.seed is None else f'.seed-{each.seed}'}.csv"
+            file = f"{_step(name, each.seed)}.csv"
             write_table(each.scores.reset_index(), folder / "predictions" / file)
     contest = Contest(bench, settings, settings.threshold, runs | outside, groups)
     audit = summarise(contest, final=request.final)
@@ -72,37 +87,19 @@ def run(request: Request, folder: Path) -> Audit:
     return audit
 
 
-def _as_trial(cohort: Cohort, seed: int) -> Cohort:
+def _as_trial(cohort: Cohort) -> Cohort:
     """Without the test women. The validation women stand in, so nothing may be fitted to them."""
-    splits = _with_validation(cohort, seed).table("splits")
+    splits = cohort.table("splits")
     splits = splits[splits["split"].isin(["train", "validation"])]
     moved = splits.assign(split=splits["split"].replace("validation", "test"))
-    return _with_validation(cohort.of_women(moved["patient_id"]).with_table("splits", moved), seed)
+    return cohort.of_women(moved["patient_id"]).with_table("splits", moved)
 
 
-def _with_validation(cohort: Cohort, seed: int) -> Cohort:
-    """Drawn once, so that every model and seed has the same."""
-    splits = cohort.table("splits")
-    if splits["split"].isin(["validation"]).any():
-        return cohort
-    held = hold_out(cohort.of_split("train"), _HELD_OUT, seed)[1].exams["patient_id"]
-    split = splits["split"].mask(splits["patient_id"].isin(held), "validation")
-    return cohort.with_table("splits", splits.assign(split=split))
-
-
-def _trained(bench: Bench, name: str, recipe: Recipe) -> Run:
-    seed, before = recipe.training.seed, set(bench.costs)
-    model = _with_stages(bench, place := f"{name}.seed-{seed}", recipe)
-    stages = sum(bench.costs[each]["seconds"] for each in bench.costs.keys() - before - {place})
-    costs = {"training_seconds": bench.costs[place]["seconds"], "stages_seconds": stages}
-    scores, _, own = _taken(bench, model)
-    return Run(scores, seed, own | costs)
-
-
-def _with_stages(bench: Bench, name: str, recipe: Recipe) -> Model:
-    stages = {key: each for key, each in recipe.parents.items() if isinstance(each, Recipe)}
-    given = {key: _with_stages(bench, f"{name}.{key}", each) for key, each in stages.items()}
-    return bench.train(name, recipe, given)
+def _trained(bench: Bench, name: str, seed: int) -> Run:
+    scores, _, costs = _taken(bench, bench.model(step := _step(name, seed)))
+    stages = sum(each["seconds"] for n, each in bench.costs.items() if n.startswith(f"{step}."))
+    costs |= {"training_seconds": bench.costs[step]["seconds"], "stages_seconds": stages}
+    return Run(scores, seed, costs)
 
 
 def _taken(bench: Bench, model: Model) -> Run:

@@ -2,20 +2,23 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from mammokit.audit.report import Audit
 from mammokit.audit.settings import Uncertainty
+from mammokit.cohort.cohort import Cohort
 from mammokit.core.errors import MammokitError
-from mammokit.inference.prediction import choose_precision, predict
+from mammokit.inference.prediction import predict
 from mammokit.studies.bench import Bench, split_settings
 from mammokit.studies.dbt_risk.results import summarise
 from mammokit.studies.dbt_risk.variants import CHOSEN, VARIANTS
 from mammokit.studies.request import Request
-from mammokit.studies.risks import with_raw
+from mammokit.studies.risks import followed, with_raw
 from mammokit.training.recipe import load_recipe
 from mammokit.training.train import training_parts
 
 
-def run(request: Request, folder: Path) -> Audit:
+def prepare(request: Request, folder: Path) -> Bench:
     request.takes_only("dbt-risk")
     settings, overrides = split_settings(Uncertainty, request.settings, request.workers)
     if varied := {key.rpartition(".")[2] for key in overrides} & {"token", "statistics", "folds"}:
@@ -26,13 +29,24 @@ def run(request: Request, folder: Path) -> Audit:
     }
     bench = Bench(request.cohort, folder, request.workers)
     bench.settle_split(0.15, 0.15, settings.seed)
-    models = {name: with_raw(bench.train(name, recipe)) for name, recipe in recipes.items()}
+    for name, recipe in recipes.items():
+        bench.add(name, recipe)
+    return bench
+
+
+def run(request: Request, folder: Path) -> Audit:
+    bench = prepare(request, folder)
+    settings, _ = split_settings(Uncertainty, request.settings, request.workers)
+    models = {name: with_raw(bench.model(name)) for name in VARIANTS}
     bench.shelf.clear()
 
-    ((_, validation),) = training_parts(recipes[CHOSEN], bench.cohort)
-    # One precision for all, or the test volumes would be encoded twice.
-    precision = choose_precision(models[CHOSEN], validation, "auto", bench.workers)
+    recipe, chosen = bench.steps[CHOSEN].recipe, models[CHOSEN]
+    ((train, validation),) = training_parts(recipe, bench.cohort)
+    precision = chosen.description.precision  # So nothing is encoded twice.
     scores = {name: bench.score(model, precision=precision) for name, model in models.items()}
-    of_validation = predict(models[CHOSEN], validation, precision, bench.workers)
-    of_validation = of_validation.dropna(subset="exam_id").set_index("exam_id")
-    return summarise(bench, settings, recipes[CHOSEN], scores, of_validation)
+
+    def answered(part: Cohort) -> pd.DataFrame:
+        table = predict(chosen, part.of_exams(followed(part)["exam_id"]), precision, bench.workers)
+        return table.dropna(subset="exam_id").set_index("exam_id")
+
+    return summarise(bench, settings, recipe, scores, answered(train), answered(validation))

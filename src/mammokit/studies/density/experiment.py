@@ -18,11 +18,12 @@ from mammokit.models.model import Model
 from mammokit.models.tasks.density import as_labelled, exam_readings
 from mammokit.stats.adjustment import Labelled
 from mammokit.stats.calibration import fit_each
+from mammokit.studies.bench import Bench
 from mammokit.studies.density.curve import measure_curve
 from mammokit.studies.density.domains import Domain, find_domains
 from mammokit.studies.density.evaluation import UNADAPTED, Evaluation, evaluate
 from mammokit.studies.density.results import Adapted, summarise
-from mammokit.studies.density.settings import StudySettings, split_settings
+from mammokit.studies.density.settings import StudySettings, read_settings
 from mammokit.studies.request import Request
 from mammokit.training.examples import Examples, load_examples
 from mammokit.training.recipe import Recipe
@@ -30,14 +31,25 @@ from mammokit.training.sampling import draw
 from mammokit.training.train import train_model, train_stages
 
 
+def prepare(request: Request, folder: Path) -> Bench:
+    settings, recipe, (source, *others), _ = _read_request(request)
+    bench = Bench(source.cohort, folder, request.workers)
+    bench.add("source", _of_kind(recipe, source))
+    for number, domain in enumerate(others * settings.scratch, start=1):
+        bench.add(f"from-scratch-{number}", _from_scratch(recipe, domain), domain.cohort)
+    return bench
+
+
+def _read_request(request: Request) -> tuple[StudySettings, Recipe, list[Domain], list[str]]:
+    request.takes_only("density", "target")
+    settings, recipe = read_settings(request.settings, request.workers)
+    found = find_domains(request.cohort, request.targets, settings.source_site, settings.seed)
+    return settings, recipe, *found
+
+
 def run(request: Request, folder: Path) -> Audit:
     """The trained model goes in `folder`. Training resumes from the cache after an interruption."""
-    request.takes_only("density", "target")
-    workers = request.workers
-    settings, recipe = split_settings(request.settings)
-    domains, notes = find_domains(
-        request.cohort, request.targets, settings.source_site, settings.seed
-    )
+    (settings, recipe, domains, notes), workers = _read_request(request), request.workers
     source, *others = domains
     for domain in domains:  # Fail now, not after the training.
         _read_groups(domain.cohort.exams, settings)
@@ -57,6 +69,10 @@ def run(request: Request, folder: Path) -> Audit:
 
 def _of_kind(recipe: Recipe, domain: Domain) -> Recipe:
     return recipe.override({"inputs.kinds": [domain.kind]})
+
+
+def _from_scratch(recipe: Recipe, domain: Domain) -> Recipe:
+    return _of_kind(recipe, domain).override({"pretrained": False, "frozen": False})
 
 
 def _read_groups(exams: pd.DataFrame, settings: StudySettings) -> pd.DataFrame:
@@ -99,8 +115,7 @@ class _Experiment:
             variants[method] = exam_readings(test, adjustment.apply(test.logits, test.features))
         if self.settings.scratch:
             log.info("Training from scratch on %s.", domain.title)
-            recipe = _of_kind(self.recipe, domain).override({"pretrained": False, "frozen": False})
-            scratch = train_model(recipe, domain.cohort, self.workers)
+            scratch = train_model(_from_scratch(self.recipe, domain), domain.cohort, self.workers)
             variants["from scratch"] = self._read(scratch, domain, cohort)
         return Adapted(
             evaluate(domain, exams, variants, self.settings),

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from mammokit.audit.settings import Uncertainty
 from mammokit.core.errors import MammokitError
 from mammokit.core.settings import OneOrMore
+from mammokit.studies.bench import split_settings
 from mammokit.training.recipe import Recipe, load_recipe
 
 PAPER_UNCERTAINTY = Uncertainty(interval="pivotal", resample_by="exam", resamples=8000)
@@ -15,7 +16,7 @@ PAPER_UNCERTAINTY = Uncertainty(interval="pivotal", resample_by="exam", resample
 
 class StudySettings(Uncertainty):
     recipe: str = "density"
-    source_site: str | None = None
+    source_site: str | None = Field(None, coerce_numbers_to_str=True)  # Sites are often numbered.
     images: PositiveInt = 500  # for the adaptation that the tables report
     sizes: tuple[PositiveInt, ...] = (25, 50, 100, 250, 500, 1000, 2500, 10_000)
     draws: PositiveInt = 10
@@ -24,12 +25,10 @@ class StudySettings(Uncertainty):
     by: OneOrMore[str] = ("age", "race", "ethnicity")
 
 
-def split_settings(overrides: Mapping[str, Any]) -> tuple[StudySettings, Recipe]:
-    ours = {key: value for key, value in overrides.items() if key in StudySettings.model_fields}
-    if ours.get("source_site") is not None:
-        ours["source_site"] = str(ours["source_site"])  # Sites are often numbered.
-    settings = StudySettings.parse(ours, "--set")
-    theirs = {key: value for key, value in overrides.items() if key not in ours or key == "seed"}
+def read_settings(
+    overrides: Mapping[str, Any], workers: int | None
+) -> tuple[StudySettings, Recipe]:
+    settings, theirs = split_settings(StudySettings, overrides, workers)
     recipe = load_recipe(settings.recipe, theirs)
     if recipe.task.name != "density":
         raise MammokitError(f"--set recipe={settings.recipe}: that is not a density recipe.")

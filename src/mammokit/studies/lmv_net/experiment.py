@@ -1,9 +1,9 @@
 """One registration, then LMV-Net, its rivals and its ablations."""
 
 from pathlib import Path
+from typing import Any
 
 from mammokit.audit.report import Audit
-from mammokit.models.model import Model
 from mammokit.studies.bench import Bench, split_settings
 from mammokit.studies.lmv_net.results import summarise
 from mammokit.studies.lmv_net.variants import OURS, StudySettings, recipe_of
@@ -14,29 +14,33 @@ from mammokit.training.recipe import Recipe
 _MIRAI = "mirai"
 
 
-def run(request: Request, folder: Path) -> Audit:
+def prepare(request: Request, folder: Path) -> Bench:
     request.takes_only("lmv-net")
     settings, overrides = split_settings(StudySettings, request.settings, request.workers)
     recipes = {name: recipe_of(name, overrides) for name in (OURS, *settings.others)}
     ours, bench = recipes[OURS], Bench(request.cohort, folder, request.workers)
     bench.settle_split(0.2, 0.3, settings.seed)
-
-    given: dict[str, Model] = {}
-    trained: dict[str, Model] = {}
+    after: dict[str, Any] = {}
     if isinstance(ours.registration_from, Recipe):
-        given["registration_from"] = bench.train("mammoregnet", ours.registration_from)
+        bench.add("mammoregnet", ours.registration_from)
+        after["registration_from"] = ("mammoregnet",)
     if ours.encoder_from is None and not ours.architecture.model_dump()["pretrained"]:
         # A frozen encoder must have learned something, and the paper's had learned risk.
-        given["encoder_from"] = trained[_MIRAI] = bench.train(_MIRAI, recipe_of(_MIRAI, overrides))
+        bench.add(_MIRAI, recipe_of(_MIRAI, overrides))
+        after["encoder_from"] = (_MIRAI,)
         bench.notes.append("With no pretrained weights, encoders start from this study’s Mirai.")
-
-    scores = {}
     for name, recipe in recipes.items():
-        if "encoder_from" in given:
-            recipe = recipe.override({"encoder_from": _MIRAI})
-        model = trained.get(name) or bench.train(name, recipe, given)
-        scores[name] = bench.score(with_raw(model))
-        if name == OURS:
-            cases = bench.test.table("labels").query("cancer.isin([1])", engine="python")["exam_id"]
-            maps = bench.explain(model, bench.test, cases, settings.explained, "attention")
-    return summarise(bench, settings, ours.inputs, scores, maps)
+        if name not in bench.steps:
+            encoder = {"encoder_from": _MIRAI} if "encoder_from" in after else {}
+            bench.add(name, recipe.override(encoder), **after)
+    return bench
+
+
+def run(request: Request, folder: Path) -> Audit:
+    bench, scores = prepare(request, folder), {}
+    settings, _ = split_settings(StudySettings, request.settings, request.workers)
+    for name in (OURS, *settings.others):
+        scores[name] = bench.score(with_raw(bench.model(name)))
+    cases = bench.test.table("labels").query("cancer.isin([1])", engine="python")["exam_id"]
+    maps = bench.explain(bench.model(OURS), bench.test, cases, settings.explained, "attention")
+    return summarise(bench, settings, bench.steps[OURS].recipe.inputs, scores, maps)

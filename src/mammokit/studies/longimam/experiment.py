@@ -1,6 +1,7 @@
 """Step 1's four variants, then step 2's scenarios from the best of them."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from pydantic import Field
@@ -11,7 +12,6 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.current_visits import IS_CURRENT, current_visits
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.settings import OneOrMore
-from mammokit.models.model import Model
 from mammokit.studies.bench import Bench, split_settings
 from mammokit.studies.longimam.published import STEP_1, STEP_2
 from mammokit.studies.longimam.results import Step, summarise
@@ -25,7 +25,7 @@ class StudySettings(Uncertainty):
     explained: int = Field(24, ge=0)  # test cancers to draw Grad-CAM for
 
 
-def run(request: Request, folder: Path) -> Audit:
+def prepare(request: Request, folder: Path) -> Bench:
     request.takes_only("longimam")
     settings, overrides = split_settings(StudySettings, request.settings, request.workers)
     for what, names, known in (
@@ -39,9 +39,8 @@ def run(request: Request, folder: Path) -> Audit:
         name: load_recipe("longimam", overrides | {"preset": [*presets, name]})
         for name in settings.scenarios
     }
-    fullest = max(recipes, key=lambda name: recipes[name].inputs.most_images)
+    fullest, visits = _fullest(recipes)
     stage = recipes[fullest].parents.get("start_from")
-    visits = recipes[fullest].task.model_dump()["fewest_visits"]
     if not isinstance(stage, Recipe) or visits is None:
         raise MammokitError(
             "The study trains its own step 1, on the paper's cases and controls. "
@@ -52,14 +51,28 @@ def run(request: Request, folder: Path) -> Audit:
 
     bench = Bench(request.cohort, folder, request.workers)
     bench.settle_split(0.1, 0.1, settings.seed)
-    first, second = (_step(bench, fewest) for fewest in (1, visits))
-    models = _train_step_1(bench, stage, settings.variants)
-    first.scores = {name: bench.score(model, first.test)["score"] for name, model in models.items()}
-    best = min(models, key=lambda name: bench.costs[name]["validation_loss"])
-
-    maps = pd.DataFrame()
+    _add_step_1(bench, stage, settings.variants)
     for name, recipe in recipes.items():
-        model = bench.train(name, recipe, {"start_from": models[best]})
+        bench.add(name, recipe, start_from=settings.variants)
+    return bench
+
+
+def _fullest(recipes: dict[str, Recipe]) -> tuple[str, Any]:
+    """The scenario with the most images, and the visits that its women need."""
+    name = max(recipes, key=lambda name: recipes[name].inputs.most_images)
+    return name, recipes[name].task.model_dump()["fewest_visits"]
+
+
+def run(request: Request, folder: Path) -> Audit:
+    bench = prepare(request, folder)
+    settings, _ = split_settings(StudySettings, request.settings, request.workers)
+    recipes = {name: bench.steps[name].recipe for name in settings.scenarios}
+    fullest, visits = _fullest(recipes)
+    first, second = (_step(bench, fewest) for fewest in (1, visits))
+    first.scores = {n: bench.score(bench.model(n), first.test)["score"] for n in settings.variants}
+    best, maps = bench.best_of(settings.variants), pd.DataFrame()
+    for name in recipes:
+        model = bench.model(name)
         second.scores[name] = bench.score(model, second.test)["score"]
         if name == fullest:
             cases = second.women.query("cancer and split == 'test'")["exam_id"]
@@ -89,14 +102,12 @@ def _women(cohort: Cohort) -> pd.DataFrame:
     return current.join(cancer, on="exam_id").join(splits, on="patient_id").reset_index(drop=True)
 
 
-def _train_step_1(bench: Bench, recipe: Recipe, variants: tuple[str, ...]) -> dict[str, Model]:
-    given = {}
+def _add_step_1(bench: Bench, recipe: Recipe, variants: tuple[str, ...]) -> None:
+    after: dict[str, Any] = {}
     if isinstance(recipe.encoder_from, Recipe):
-        given["encoder_from"] = bench.train("backbone", recipe.encoder_from)
+        bench.add("backbone", recipe.encoder_from)
+        after["encoder_from"] = ("backbone",)
     cosine = {"schedule": "cosine", "learning_rate": 10 * recipe.training.learning_rate}
-    models = {}
     for name in variants:
         changes: dict[str, object] = {"frozen": name.startswith("partial"), "augment_frozen": True}
-        changes |= cosine if "cosine" in name else {}
-        models[name] = bench.train(name, recipe.override(changes), given)
-    return models
+        bench.add(name, recipe.override(changes | (cosine if "cosine" in name else {})), **after)
