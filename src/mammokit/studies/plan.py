@@ -12,6 +12,7 @@ from mammokit.core.vocabulary import SPLITS
 from mammokit.core.wording import count
 from mammokit.inference.prediction import MOST_STORED_BYTES
 from mammokit.studies.bench import Bench, Step
+from mammokit.training.recipe import Recipe
 
 _COPIES_OF_WEIGHTS = 4  # in a checkpoint: the last, the kept, and Adam's two moments
 
@@ -82,6 +83,8 @@ def _sizes(name: str, step: Step) -> tuple[int, dict[str, float]]:
     in_train = samples.table["patient_id"].map(split).isin(["train"]).to_numpy(bool)
     images = samples.images.assign(split=samples.images["patient_id"].map(split))
     learned = images[~images["split"].isin(["test"])]
+    if isinstance(stage := recipe.parents.get("registration_from"), Recipe):
+        recipe = recipe.override({"architecture.registration": {"size": stage.preprocessing.size}})
     with torch.device("meta"):
         network = recipe.build(for_training=False).eval()
         features = 4 * network.encode(torch.empty(1, *size)).numel()

@@ -35,7 +35,7 @@ def _name(prefix: str, year: int) -> str:
     return prefix.replace("{}", str(year)) if "{}" in prefix else f"{prefix}{year}"
 
 
-def _columns(table: Table, prefix: str) -> dict[int, str]:
+def yearly_columns(table: Table, prefix: str) -> dict[int, str]:
     names, sided = {year: _name(prefix, year) for year in _YEARS}, twins(table)
     found = {year: name for year, name in names.items() if name in table or name in sided}
     if not found:
@@ -49,13 +49,15 @@ def usual_prefix(table: Table) -> str:
 
 def prepare(table: Table, settings: AuditSettings) -> tuple[AuditSettings, Highest]:
     settings = settings.model_copy(update={"risk": settings.risk or (usual_prefix(table),)})
-    names = [name for prefix in settings.risk for name in _columns(table, prefix).values()]
+    names = [name for prefix in settings.risk for name in yearly_columns(table, prefix).values()]
     highest: Highest = dict.fromkeys(names, Table.number)
     return settings, {**highest, settings.event or "event": Table.flag}
 
 
 def of_each_breast(sources: Sources, settings: AuditSettings) -> list[str]:
-    risks = (name for prefix in settings.risk for name in _columns(sources.table, prefix).values())
+    risks = (
+        name for prefix in settings.risk for name in yearly_columns(sources.table, prefix).values()
+    )
     return [*risks, settings.event or "event"]
 
 
@@ -111,7 +113,7 @@ def _read(sources: Sources, settings: AuditSettings) -> tuple[dict[str, RiskRead
 def read_years(sources: Sources, prefix: str) -> pd.DataFrame:
     """[row, year]. Rows with a gap are left out."""
     table = sources.table
-    by_year = {year: table.number(name) for year, name in _columns(table, prefix).items()}
+    by_year = {year: table.number(name) for year, name in yearly_columns(table, prefix).items()}
     # A model leaves empty the late years that it was never calibrated for.
     last = max([year for year, risk in by_year.items() if risk.notna().any()] or by_year)
     values = pd.DataFrame(by_year).loc[:, :last]

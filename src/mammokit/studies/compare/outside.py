@@ -1,5 +1,6 @@
 """A model from outside, as a table of its predictions. It is read as the audit reads one."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +27,14 @@ def read_predictions(
         raise MammokitError(f"{table.name} needs the columns risk_1 to risk_5, or score.")
     if not any(name in table for name in EXAM_COLUMNS):
         raise MammokitError(f"{table.name} needs a column exam_id or accession.")
+    prefix = audit.usual_prefix(table)
+    # An exam's rows may differ in other columns, as when a vendor gives one for each view.
+    answers = audit.yearly_columns(table, prefix).values() if has_risks else ["score"]
+    read = [n for n in (*EXAM_COLUMNS, "patient_id", "seen_in_training", *answers) if n in table]
+    table = replace(table, frame=pd.DataFrame({name: table.cells(name) for name in read}))
     sources = join(table, cohort, AuditSettings(), with_labels=False)
     remarks: list[str] = []
     if has_risks:
-        prefix = audit.usual_prefix(table)
         values = audit.read_years(sources, prefix)[sources.kept]
         values, _, remarks = audit.as_probabilities(table, prefix, values, None)
         is_risk = ((values >= 0) & (values <= 1)).all(axis=None)

@@ -104,7 +104,9 @@ def _findings(contest: Contest, final: bool) -> list[str]:
         f"{first} is {formats.figure(areas[first])}."
     )
     tests = together.comparisons.query("kind == 'models' and a == @first").to_dict("records")
-    said += risks.verdicts("There", {row["b"]: row for row in tests if name_of(row) == _MAIN})
+    said += risks.verdicts(
+        "On those exams", {row["b"]: row for row in tests if name_of(row) == _MAIN}
+    )
     if contest.missing and pd.notna((area := contest.missing.overall(RESERVED)[_MAIN])["estimate"]):
         said.append(
             f"The pattern of missing views and visits alone has an AUC of {formats.figure(area)}."
