@@ -28,6 +28,7 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/predict.py
+	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/mirai.py
 	$(BIN)/python benchmarks/priors.py
 	$(BIN)/python benchmarks/volumes.py
@@ -46,6 +47,8 @@ evidence: install
 	$(BIN)/python evidence/risk_models.py
 	$(BIN)/python evidence/registration.py
 	$(BIN)/python evidence/longitudinal.py
+	$(BIN)/pip install --quiet transformers
+	$(BIN)/python evidence/dinov2.py
 	$(BIN)/python evidence/volumes.py
 	$(BIN)/python evidence/detector.py
 	$(BIN)/python evidence/compare.py

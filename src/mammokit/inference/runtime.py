@@ -17,11 +17,12 @@ from mammokit.core.heap import keep_heap
 from mammokit.core.runner import count_workers
 from mammokit.imaging.frame import Size
 from mammokit.inference import tiles, transformers
-from mammokit.models.batch import as_floats
+from mammokit.models.batch import as_floats, to_device
 from mammokit.models.network import Network
 from mammokit.models.resnet18 import ResNet18
 
 PRECISIONS = ("auto", "float32", "bfloat16")
+_CARD_BYTES_PER_PIXEL = 1000
 _LARGE = 100_000  # pixels
 
 
@@ -59,6 +60,13 @@ def place(network: Network) -> torch.device:
     return device
 
 
+def pixels_at_once(device: torch.device) -> int:
+    """A processor is fastest while a batch's maps fit its cache. A card goes by its memory."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory // _CARD_BYTES_PER_PIXEL
+    return 600_000 if device.type == "cpu" else 8_000_000
+
+
 def is_tiled(network: Network, size: Size) -> bool:
     """Whether float32 runs in tiles, which pay on a processor once images are large."""
     backbone = getattr(network.encoder, "backbone", None)
@@ -81,17 +89,14 @@ class Encoding:
     def __call__(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
         if self._faster:
             return self._image_by_image(pixels)
-        # A processor is fastest while a batch's maps fit its cache.
-        step = max(1, (600_000 if self._device.type == "cpu" else 16_000_000) // pixels[0].size)
+        step = max(1, pixels_at_once(self._device) // pixels[0].size)
+        parts = np.split(pixels, range(step, len(pixels), step))
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            parts = [
-                self._encode(self._network, part) for part in torch.from_numpy(pixels).split(step)
-            ]
-        return torch.cat(parts).cpu().numpy()
+            return torch.cat([self._encode(self._network, part) for part in parts]).cpu().numpy()
 
-    def _encode(self, network: Network, pixels: torch.Tensor) -> torch.Tensor:
+    def _encode(self, network: Network, pixels: NDArray[Any]) -> torch.Tensor:
         with torch.inference_mode(), torch.autocast(self._device.type, torch.bfloat16, self._mixed):
-            return network.encode(as_floats(pixels.to(self._device))).float()
+            return network.encode(as_floats(to_device(pixels, self._device))).float()
 
     @cached_property
     def _rebuilt(self) -> Network:
@@ -106,7 +111,7 @@ class Encoding:
             threads(1),
             ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool,
         ):
-            return torch.cat(list(pool.map(encode, torch.from_numpy(pixels).split(1)))).numpy()
+            return torch.cat(list(pool.map(encode, pixels[:, None]))).numpy()
 
 
 def check_precision(precision: str) -> None:

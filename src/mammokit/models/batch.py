@@ -37,6 +37,14 @@ def as_floats(stored: Tensor) -> Tensor:
     return stored.float() / 65535 if stored.dtype == torch.uint16 else stored.float()
 
 
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    """From pinned memory a GPU's copy is only queued, so the next batch is made as it works."""
+    tensor = torch.from_numpy(array)
+    if device.type != "cuda":
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
 def make_batch(
     samples: Samples, rows: NDArray[np.intp], fetch: Fetch, device: torch.device
 ) -> Batch:
@@ -45,13 +53,12 @@ def make_batch(
     if any(array.ndim == 3 for array in arrays):
         volumes = [array.reshape(-1, *array.shape[-2:]) for array in arrays]
         arrays, slices = [each for volume in volumes for each in volume], list(map(len, volumes))
-    images, places = (torch.from_numpy(each).to(device) for each in (np.array(arrays), index))
     return Batch(
-        as_floats(images),
-        places,
-        torch.from_numpy(samples.years_before[rows]).to(device),
-        torch.from_numpy(samples.covariates[rows]).to(device),
+        as_floats(to_device(np.array(arrays), device)),
+        to_device(index, device),
+        to_device(samples.years_before[rows], device),
+        to_device(samples.covariates[rows], device),
         used,
         slices,
-        kinds=torch.from_numpy(samples.kinds[used]).to(device),
+        kinds=to_device(samples.kinds[used], device),
     )
