@@ -15,7 +15,7 @@ STATISTICS = (torch.mean, torch.std, torch.amin, torch.amax)
 
 
 def main():
-    reference = AutoModel.from_pretrained("facebook/dinov2-base").eval()
+    reference = AutoModel.from_pretrained("facebook/dinov2-base", use_kernels=False).eval()
     preprocessing = load_recipe("dbt-risk").preprocessing
     volumes = {"kinds": ["tomosynthesis"], "height": 640, "slices": 4}
     archive = api.simulate(OUT / "one-exam", women=1, visits=1, **volumes)

@@ -21,7 +21,7 @@ def hash_file(path: Path) -> str:
     return sha256_of(path)[:DIGITS]
 
 
-def hash_bytes(data: bytes) -> str:
+def hash_bytes(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:DIGITS]
 
 

@@ -54,7 +54,7 @@ class Loaded:
         with TemporaryFile(dir=cache_folder()) as file:
             file.writelines(fetch(row).data for row in range(rows))
             file.flush()
-            matrix = np.memmap(file, fetch(0).dtype, "r", shape=(rows, *fetch(0).shape))
+            matrix = np.memmap(file, fetch(0).dtype, "c", shape=(rows, *fetch(0).shape))
         return replace(self, matrix=np.asarray(matrix))
 
 

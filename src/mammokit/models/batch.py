@@ -1,7 +1,7 @@
 """What a network is given: the distinct images, and where each belongs in each sample."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,17 +48,25 @@ def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
 def make_batch(
     samples: Samples, rows: NDArray[np.intp], fetch: Fetch, device: torch.device
 ) -> Batch:
+    """Of the images that these samples use."""
     used, index = compact(samples.index[rows])
     arrays, slices = [fetch(image) for image in used.tolist()], None
     if any(array.ndim == 3 for array in arrays):
         volumes = [array.reshape(-1, *array.shape[-2:]) for array in arrays]
         arrays, slices = [each for volume in volumes for each in volume], list(map(len, volumes))
-    return Batch(
-        as_floats(to_device(np.array(arrays), device)),
-        to_device(index, device),
-        to_device(samples.years_before[rows], device),
-        to_device(samples.covariates[rows], device),
-        used,
-        slices,
-        kinds=to_device(samples.kinds[used], device),
-    )
+    batch = batch_among(samples, rows, np.array(arrays), device, index)
+    return replace(batch, rows=used, slices=slices, kinds=to_device(samples.kinds[used], device))
+
+
+def batch_among(
+    samples: Samples,
+    rows: NDArray[np.intp],
+    images: NDArray[Any],
+    device: torch.device,
+    index: NDArray[np.int64] | None = None,
+) -> Batch:
+    """Without an `index`, `images` are all of the samples' own, and nothing is copied."""
+    index = samples.index[rows] if index is None else index
+    others = index, samples.years_before[rows], samples.covariates[rows]
+    places, years, covariates = (to_device(each, device) for each in others)
+    return Batch(as_floats(to_device(images, device)), places, years, covariates)

@@ -150,7 +150,11 @@ class Model:
 
 def fingerprint_of(module: torch.nn.Module) -> str:
     """Of its layers and their weights."""
-    return fingerprint(repr(module), hash_bytes(safetensors.torch.save(_tensors(module))))
+    tensors = {
+        name: hash_bytes(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        for name, tensor in module.state_dict().items()
+    }
+    return fingerprint(repr(module), tensors)
 
 
 def _tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:

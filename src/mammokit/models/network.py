@@ -1,7 +1,7 @@
 """What every network offers: `encode` for each image, then `head` for each sample."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,7 @@ def penalty(outputs: Outputs) -> Tensor | float:
 class Network(nn.Module, ABC):
     encoder: nn.Module  # All that `encode` depends on, so its weights key the feature store.
     last_layer: nn.Linear
+    PICKS: ClassVar[bool] = False  # whether `head` touches only the features that it indexes
 
     def encode(self, pixels: Tensor) -> Tensor:
         """[image, row, column], from 0 to 1, to [image, ...]."""

@@ -21,7 +21,7 @@ from mammokit.core.progress import log, progress
 from mammokit.core.signals import TERMINATED, on_sigterm
 from mammokit.core.wording import count
 from mammokit.inference import runtime
-from mammokit.models.batch import Fetch, make_batch
+from mammokit.models.batch import Fetch, batch_among, make_batch
 from mammokit.models.network import Network, Outputs, concatenate
 from mammokit.models.task import Answered
 from mammokit.stats.arrays import Integers
@@ -231,7 +231,11 @@ class Trainer:
         return np.array_split(rows, parts) if parts else []
 
     def _forward(self, examples: Examples, rows: Integers, fetch: Fetch) -> Outputs:
-        batch = make_batch(examples.samples, rows, fetch, self.device)
+        matrix = examples.loaded.matrix
+        if self.network.PICKS and matrix is not None and self.device.type == "cpu":
+            batch = batch_among(examples.samples, rows, matrix, self.device)
+        else:
+            batch = make_batch(examples.samples, rows, fetch, self.device)
         features = batch.images
         if self.network.training and examples.boxes:
             boxes = draw_boxes(examples.boxes, batch, self.recipe.preprocessing.size)

@@ -15,6 +15,7 @@ from mammokit.models.tokens import STATISTICS, TOKENS, TokenEncoder
 
 class TokenRisk(Network):
     encoder: TokenEncoder
+    PICKS = True
 
     def __init__(self, settings: "Settings", encoder: TokenEncoder, outputs: int) -> None:
         super().__init__()
@@ -32,7 +33,8 @@ class TokenRisk(Network):
     def head(self, features: Tensor, batch: Batch) -> Outputs:
         summaries = features.view(len(features), len(TOKENS), len(STATISTICS), -1)
         views = batch.index[:, 0].flip(1).transpose(1, 2).flatten(1)  # RCC, LCC, RMLO, LMLO
-        chosen = summaries[:, self.token, : self.statistics][views]
+        chosen = summaries[:, self.token, : self.statistics].index_select(0, views.flatten())
+        chosen = chosen.unflatten(0, views.shape)
         chosen = chosen.mean(dim=1, keepdim=True) if self.mean_of_views else chosen
         exams = self.standardise(chosen.transpose(1, 2).flatten(1))
         return {"features": exams, "logits": self.last_layer(exams)}
