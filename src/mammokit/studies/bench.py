@@ -123,7 +123,7 @@ class Bench:
         table = predict(model, test or self.test, precision, self.workers).dropna(subset="exam_id")
         seen = table["seen_in_training"].astype(bool)
         if seen.any():
-            self.note("Test women whose images a given model had learned from are left out.")
+            self.note("Women whose images a given model had learned from are left out.")
         return table[~seen].set_index("exam_id")
 
     def explain(

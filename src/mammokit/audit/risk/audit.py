@@ -133,9 +133,9 @@ def as_probabilities(
     else:
         if high > 1 + _ROUNDING:
             risks, threshold = risks / 100, threshold and threshold / 100
+            also = "" if threshold is None else ", as was the threshold"
             remarks.append(
-                f"The values of {prefix} pass 1, so they were read as percentages, "
-                "as was any threshold."
+                f"The values of {prefix} pass 1, so they were read as percentages{also}."
             )
         risks = risks.clip(0, 1)
         if threshold is not None and not 0 < threshold < 1:
