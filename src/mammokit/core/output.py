@@ -134,7 +134,7 @@ def read_description(folder: Path, kind: str, newest_format: int, remedy: str) -
     try:
         description = json.loads(path.read_bytes())
         version = int(description["format_version"])
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise MammokitError(f"{path} is damaged ({error}). {remedy}") from None
     if version > newest_format:
         raise MammokitError(
