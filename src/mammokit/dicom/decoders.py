@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from typing import Any
 
 import imagecodecs
@@ -78,6 +79,7 @@ def _decode_stream(dataset: Dataset, stream: bytes, levels: int) -> tuple[NDArra
     # Decoders fill in whatever a cut stream lacks, without complaint.
     if _END_OF_IMAGE not in stream.rstrip(b"\0")[-4:]:
         raise UnusableError(TRUNCATED)
+    check_size(*_stream_size(stream, is_jpeg))  # Decoders allocate by this, and not by the header.
     has_overlay = _has_embedded_overlay(dataset)
     if is_jpeg:
         stored, done = _decode_jpeg(stream, _is_signed(dataset)), 0
@@ -90,6 +92,15 @@ def _decode_stream(dataset: Dataset, stream: bytes, levels: int) -> tuple[NDArra
     if has_overlay or _is_signed(dataset) or stored.dtype.kind == "i":
         stored = _within_bits_stored(stored, dataset)
     return stored, done
+
+
+def _stream_size(stream: bytes, is_jpeg: bool) -> tuple[int, int]:
+    """Its rows, and the values in each."""
+    if is_jpeg:
+        rows, columns, planes = struct.unpack_from(">5xHHB", stream, _find_segment(stream, _FRAMES))
+        return rows, columns * planes
+    right, bottom, left, top, planes = struct.unpack_from(">8x4I16xH", stream)
+    return bottom - top, (right - left) * planes
 
 
 def _decode_jpeg(stream: bytes, is_signed: bool) -> NDArray[Any]:

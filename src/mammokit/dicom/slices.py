@@ -29,9 +29,15 @@ def depth(position: Sequence[float], cosines: Sequence[float]) -> float | None:
     return sign * (x * left + y * back + z * up)
 
 
+def check_frames(frames: int) -> None:
+    if frames > MAX_FRAMES:
+        raise UnusableError(f"a volume of over {MAX_FRAMES} slices")
+
+
 def frame_order(dataset: Dataset) -> list[int]:
     """A file's frames by depth, or as they are stored if it gives no positions."""
     frames = count_frames(dataset)
+    check_frames(frames)
     described = len(values(dataset, "PerFrameFunctionalGroupsSequence"))
     if frames > 1 and described not in (0, frames):
         raise UnusableError(f"broken volume: it has {frames} frames, and describes {described}")

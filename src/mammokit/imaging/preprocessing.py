@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from mammokit.core.settings import Settings
+from mammokit.dicom.decoders import check_size
 from mammokit.imaging import breast
 from mammokit.imaging.frame import Frame, Size, Transform, as_words
 from mammokit.imaging.scans import Scan, read_slices
@@ -79,6 +80,7 @@ class Preprocessing(Settings):
         breast.check_readable(frame.pixels)
         canvas, changes = self.working_size or self.size, []
         scaled = self._scaled(frame.size, canvas)
+        check_size(*scaled)  # A thin strip grows enormous when it is fitted to the height.
         steps: list[Callable[[Frame, Size], Change]] = [
             lambda *_: partial(Frame.resized, size=scaled, resampler=self.resampler),
             *(STEPS[name] for name in self.steps),

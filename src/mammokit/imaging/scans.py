@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mammokit.core.errors import UnusableError
-from mammokit.dicom.slices import MAX_FRAMES, frame_order
+from mammokit.dicom.slices import check_frames, frame_order
 from mammokit.imaging.files import open_image, read_frame, show
 from mammokit.imaging.frame import Frame, Size
 
@@ -25,8 +25,7 @@ def read_slices(
     Where there is no window, the middle slice's range serves for all, so that they compare.
     """
     middle = scan.frames // 2
-    if scan.frames > MAX_FRAMES:
-        raise UnusableError(f"a volume of over {MAX_FRAMES} slices")
+    check_frames(scan.frames)
     if scan.frames == 1:
         yield from [read_frame(scan.paths[0], at_least, window=window)] * (1 + len(places))
         return
