@@ -17,10 +17,20 @@ from mammokit.core.errors import MammokitError
 
 Rows = list[list[str]]
 HEADER_SEARCH_ROWS = 50
+MOST_ROWS, MOST_CELLS = 20_000_000, 1_000_000_000
 # Other single-byte encodings cannot be told from Windows-1252, so they must be named.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "cp1252"]
 _BLOCK = 1 << 23
 _CODED = pa.dictionary(pa.int32(), pa.string())
+
+
+def check_table_size(path: Path, rows: int, columns: int = 1) -> None:
+    if rows > MOST_ROWS or rows * columns > MOST_CELLS:
+        size = f"{rows:,} rows" + f" of {columns:,} columns" * (rows <= MOST_ROWS)
+        raise MammokitError(
+            f"{path} has {size}, and the limit is {MOST_ROWS:,} rows or {MOST_CELLS:,} cells. "
+            "Delete the rows and columns that are empty or not needed."
+        )
 
 
 class DelimitedFile:
@@ -30,6 +40,7 @@ class DelimitedFile:
 
         self._path = path
         self._lines, sample = _survey(path)
+        check_table_size(path, self._lines - 1)
         match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
         self._encoding = encoding or (match.encoding if match else "utf_8")
         try:
@@ -43,6 +54,7 @@ class DelimitedFile:
 
     def read(self, header_at: int, places: list[int]) -> pd.DataFrame:
         """These columns of the rows below the header, numbered as in a spreadsheet."""
+        check_table_size(self._path, self._lines - 1, len(places))
         width, ragged = len(self.top[header_at]), {}
 
         def set_aside(row: arrow_csv.InvalidRow) -> str:
@@ -136,8 +148,9 @@ def _survey(path: Path) -> tuple[int, bytes]:
     lines, sample, block = 0, b"", b""
     with path.open("rb") as file:
         for block in iter(lambda: file.read(_BLOCK) + file.readline(), b""):
-            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            ending = "\n" if b"\n" in block else "\r"  # Old Macs end lines so.
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(ending)))
             if sample.isascii() and b"\0" not in sample:
                 # Cut after the first byte of a line feed, UTF-16 would not decode.
                 sample = block[:_BLOCK] if b"\0" in block else block
-    return lines + (not block.endswith(b"\n")), sample
+    return lines + (not block.endswith((b"\n", b"\r"))), sample

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from mammokit.core.errors import MammokitError
 
+MOST_LEVELS, MOST_CHARACTERS = 20, 500_000
 Item = TypeVar("Item")
 OneOrMore = Annotated[
     tuple[Item, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
@@ -95,6 +97,8 @@ def read_yaml(path: Path, *, as_text: bool = False) -> dict[str, Any]:
     """With `as_text`, every value is the text that was typed."""
     if not path.is_file():
         raise MammokitError(f"{path} does not exist.")
+    if path.stat().st_size > MOST_CHARACTERS:
+        raise _too_long(str(path))
     values = _load_yaml(path.read_bytes(), str(path), _TextLoader if as_text else _Loader)
     if not isinstance(values, dict):
         raise MammokitError(f"{path} must hold `key: value` lines.")
@@ -119,6 +123,41 @@ class _TextLoader(_Loader):
 
 def _load_yaml(text: str | bytes, source: str, loader: type[_Loader] = _Loader) -> Any:
     try:
-        return yaml.load(text, loader)
-    except (yaml.YAMLError, ValueError) as error:
+        reader = loader(text)
+        if (root := reader.get_single_node()) is None:
+            return None
+        _check_expanded(root, source)
+        return reader.construct_document(root)
+    except MammokitError:
+        raise
+    except RecursionError:
+        raise _too_deep(source) from None
+    except Exception as error:  # A value that does not suit its tag may raise anything.
         raise MammokitError(f"{source} is not valid YAML: {error}") from None
+
+
+def _check_expanded(root: yaml.Node, source: str) -> None:
+    """A few aliases can stand for billions of values, or for themselves."""
+    waiting, characters = [(root, 0)], 0
+    while waiting:
+        node, level = waiting.pop()
+        characters += len(node.value) or 1
+        if level > MOST_LEVELS:
+            raise _too_deep(source)
+        if characters > MOST_CHARACTERS:
+            raise _too_long(source)
+        if isinstance(node, yaml.CollectionNode):
+            is_mapping = isinstance(node, yaml.MappingNode)
+            parts = chain.from_iterable(node.value) if is_mapping else node.value
+            waiting += [(part, level + 1) for part in parts]
+
+
+def _too_deep(source: str) -> MammokitError:
+    return MammokitError(f"{source} is nested over {MOST_LEVELS} levels deep, which is the limit.")
+
+
+def _too_long(source: str) -> MammokitError:
+    return MammokitError(
+        f"{source} is over the limit of {MOST_CHARACTERS:,} characters for settings, "
+        "counting each alias as what it stands for."
+    )

@@ -1,14 +1,16 @@
 """Reading CSV, TSV, XLSX and Parquet tables as people save them, without guessing any types."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 import pandas as pd
 
 from mammokit.core.columns import Table, cell_text, plain
 from mammokit.core.conventions import Conventions
-from mammokit.core.delimited import HEADER_SEARCH_ROWS, DelimitedFile, rewrite
+from mammokit.core.delimited import HEADER_SEARCH_ROWS, DelimitedFile, check_table_size, rewrite
 from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.table_output import FORMULA
 
@@ -72,10 +74,11 @@ def find_tables(folder: Path, *stems: str) -> list[Path]:
 
 
 def _read_parquet(path: Path, only: set[str] | None) -> tuple[list[str], pd.DataFrame]:
-    from pyarrow.parquet import read_schema
+    from pyarrow.parquet import read_metadata, read_schema
 
     header = read_schema(path).names
     columns = None if only is None else [name for name in header if plain(name) in only]
+    check_table_size(path, read_metadata(path).num_rows, len(header if only is None else only))
     frame = pd.read_parquet(path, columns=columns, dtype_backend="numpy_nullable")
     frame = frame.reset_index(drop=frame.index.names == [None])
     return header, frame.set_axis(range(1, len(frame) + 1))
@@ -84,6 +87,7 @@ def _read_parquet(path: Path, only: set[str] | None) -> tuple[list[str], pd.Data
 def _read_workbook(
     path: Path, names: set[str], sheet: str | None
 ) -> tuple[list[str], pd.DataFrame]:
+    _check_sheets(path)
     book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
     if sheet is not None and sheet not in book:
         raise unknown(f"sheet of {path}", sheet, book)
@@ -98,6 +102,19 @@ def _read_workbook(
         raise MammokitError(f"{path} has several sheets with these columns. Put their rows on one.")
     body = book[title].iloc[at + 1 :].map(_workbook_text).astype("string")
     return header, _tidy(body.set_axis(body.index + 1), header, path)
+
+
+def _check_sheets(path: Path) -> None:
+    """One stray cell in a far corner makes the reader allocate all the cells before it."""
+    if not is_zipfile(path):
+        return
+    with ZipFile(path) as book:
+        for name in filter(lambda name: name.startswith("xl/worksheets/"), book.namelist()):
+            with book.open(name) as sheet:
+                corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
+            if corner:
+                columns = sum((code - 64) * 26**at for at, code in enumerate(corner[1][::-1]))
+                check_table_size(path, int(corner[2]), columns)
 
 
 def _workbook_text(value: object) -> str:

@@ -17,6 +17,7 @@ from mammokit.training.augmentation import Augmentation
 
 RECIPES = Path(__file__).parent / "recipes"
 PARENTS = ("start_from", "encoder_from", "registration_from")
+MOST_STAGES = 16
 # Given without a section, these reach a recipe's stages too.
 _FOR_EVERY_STAGE = ("seed", "epochs", "samples_per_epoch", "kinds", "mixed_precision")
 
@@ -74,6 +75,10 @@ class Recipe(Blueprint):
             given = {key: parent for key, parent in given.items() if key not in stages}
         return given
 
+    def count_stages(self) -> int:
+        stages = (getattr(self, key) for key in PARENTS)
+        return sum(1 + stage.count_stages() for stage in stages if isinstance(stage, Recipe))
+
     def stores_features(self, network: Network) -> bool:
         """Whether it learns from its encoder's stored features, and not from pixels."""
         return network.frozen and (self.augmentation.is_off or not self.training.augment_frozen)
@@ -103,10 +108,11 @@ def as_presets(given: Any) -> list[Any]:
 def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A built-in name or a YAML file, then each `preset`, then the other overrides."""
     overrides, values = dict(overrides or {}), _read(source)
-    presets = values.pop("presets", {})
+    if not isinstance(presets := values.pop("presets", {}), dict):
+        raise MammokitError(f"{source}: presets must hold `name: settings` lines.")
     chosen = as_presets(overrides.pop("preset", values.pop("preset", None)))
     for preset in sorted(chosen, key=lambda name: name != "small"):  # The others refine it.
-        if not isinstance(presets, dict) or not isinstance(presets.get(str(preset)), dict):
+        if not isinstance(presets.get(str(preset)), dict):
             raise unknown("preset", preset, map(str, presets))
         values = merge(values, presets[str(preset)])
     passed = {key: overrides[key] for key in _FOR_EVERY_STAGE if key in overrides}
@@ -114,8 +120,14 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
     for key in PARENTS:
         if isinstance(stage := values.get(key), dict) and "recipe" in stage:
             name = _built_in(stage.pop("recipe"), f"recipe for {key}:")
-            values[key] = load_recipe(name, passed | stage)
-    return _with_fitting_stages(Recipe.parse(values, str(source)).override(overrides))
+            values[key] = load_recipe(name, passed | {str(k): v for k, v in stage.items()})
+    recipe = Recipe.parse(values, str(source)).override(overrides)
+    if (stages := recipe.count_stages()) > MOST_STAGES:
+        raise MammokitError(
+            f"{source} has {stages:,} stages, and the limit is {MOST_STAGES}. "
+            "Train some of them first, and give their folders."
+        )
+    return _with_fitting_stages(recipe)
 
 
 def _with_fitting_stages(recipe: Recipe) -> Recipe:
