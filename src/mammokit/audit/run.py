@@ -113,8 +113,7 @@ def _choose_task(table: Table, settings: AuditSettings) -> str:
     if len(fitting) != 1:
         raise MammokitError(
             f"Name the model's columns in {table.name}: --score for detection, --risk for risk, or "
-            f"--probabilities or --predicted for density. "
-            f"It has: {', '.join(map(str, table.frame.columns[:40]))}."
+            f"--probabilities or --predicted for density. {table.listing()}"
         )
     return fitting[0]
 

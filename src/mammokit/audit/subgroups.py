@@ -44,6 +44,8 @@ def read_groups(
 
 
 def quarters(table: Table, column: str, most: int | None = MOST_GROUPS) -> pd.Series:
+    if is_private(column):
+        raise MammokitError(f"--date {column} would put identifiers in the report.")
     table, is_mixed = _unmixed(table, column)
     cells = table.cells(column)
     days = cells if pd.api.types.is_datetime64_dtype(cells) else table.date(column)

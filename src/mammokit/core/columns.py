@@ -18,6 +18,7 @@ from mammokit.core.vocabulary import DUMMY_ID, FLAG_SPELLINGS, PRIVATE_COLUMN, S
 # Only where a number, date or known code is expected: elsewhere `NA` may be a value.
 MISSING_MARKS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-", ".", "?")
 _ROUNDED = "A spreadsheet has rounded this identifier. Export it again with the column as text."
+_DATE_OR_ID = r"\d+[-/.]\d+[-/.]\d+|\d{6,}"
 
 Options = ParamSpec("Options")
 
@@ -32,7 +33,7 @@ def codes_by_spelling(spellings: Spellings) -> dict[str, str]:
 
 
 def is_private(column: str) -> bool:
-    return re.search(PRIVATE_COLUMN, plain(column)) is not None
+    return re.search(PRIVATE_COLUMN, re.sub(r"\W", "", plain(column))) is not None
 
 
 def cell_text(value: object) -> str:
@@ -75,6 +76,7 @@ class Table:
     name: str
     conventions: Conventions = field(default_factory=Conventions)
     header: tuple[str, ...] = ()  # every column of the file, loaded or not
+    private: bool = False  # whether its values must stay out of messages, whatever their column
 
     def __contains__(self, column: str) -> bool:
         return bool(self._matches(column))
@@ -95,18 +97,21 @@ class Table:
 
     def require(self, columns: Iterable[str]) -> None:
         if missing := [column for column in columns if column not in self]:
-            present = list(map(str, self.header or self.frame.columns))
-            raise MammokitError(
-                f"{self.name} has no column {', '.join(missing)}. "
-                f"Its columns are: {', '.join(present[:40])}{', ...' * (len(present) > 40)}."
-            )
+            raise MammokitError(f"{self.name} has no column {', '.join(missing)}. {self.listing()}")
+
+    def listing(self) -> str:
+        present = list(map(str, self.header or self.frame.columns))
+        if any(re.fullmatch(_DATE_OR_ID, name.strip()) for name in present):
+            return "Its header may be missing, since it looks like a patient's row."
+        return f"Its columns are: {', '.join(present[:40])}{', ...' * (len(present) > 40)}."
 
     def refuse(self, rows: pd.Series, column: str, problem: str) -> None:
         """Stop at the first of `rows` that is true."""
         bad = rows.index[rows.fillna(False).to_numpy(bool)]
         if len(bad):
             value = self.text(column)[bad[0]]
-            shown = "is blank" if pd.isna(value) else f"is {value!r}"
+            shown = "cannot be used" if self.private or is_private(column) else f"is {value!r}"
+            shown = "is blank" if pd.isna(value) else shown
             more = f" (At least {len(bad) - 1:,} more like it.)" if len(bad) > 1 else ""
             raise MammokitError(
                 f"{self.name}, row {int(bad[0])}: {column} {shown}. {problem}{more}"

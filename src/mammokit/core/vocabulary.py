@@ -36,8 +36,8 @@ PHANTOM_UID_ROOT = "2.25.184467190250393478126605381472930157"
 DUMMY_ID = r"(?i)anon|anonymous|anonymi[sz]ed|unknown|none|null|removed|n/?a|nan"
 # Column names, without case or separators, that hold a patient's name or birth date.
 PRIVATE_COLUMN = (
-    r"(patient|first|last|full|family|given|middle|maiden|sur|fore)s?name|^name$"
-    r"|^dob|dob$|birth(date|day)|dateofbirth"
+    r"(patient|first|last|full|family|given|middle|maiden|sur|fore)s?name|^(pa?t)?name$"
+    r"|^dob|dob$|birth(date|day|dt)|dateofbirth|^born$"
 )
 
 # Each code with its other spellings. Case, spaces and punctuation never matter.

@@ -33,6 +33,8 @@ class MappedFiles:
         for section in self._mapping.sections(name):
             for path in self._paths(section):
                 table = self._table(path, section)
+                if table.frame.empty:  # It has none of the columns.
+                    table.require(section.names)
                 choice = (path, section.sheet, str(section.only), str(section.skip))
                 if choice not in self._kept:
                     self._kept[choice] = kept_rows(table, section)

@@ -144,7 +144,7 @@ class Mapping(Conventions):
     def _check(self) -> Self:
         for table in FIELDS:
             for section in self.sections(table):
-                _check_columns(table, list(section.columns))
+                _check_columns(table, section.columns)
                 _check_codes(table, section)
         if self.data_end is None:
             raise ValueError(
@@ -161,13 +161,15 @@ class Mapping(Conventions):
         return self
 
 
-def _check_columns(table: str, names: list[str]) -> None:
+def _check_columns(table: str, names: dict[str, Source]) -> None:
     for group in _REQUIRED[table]:
         if not set(group) & set(names):
             raise ValueError(f"{table}: `columns` needs {' or '.join(group)}")
     for name in set(names) - set(FIELDS[table]):
-        if is_private(name):
-            raise ValueError(f"{table}: a cohort keeps no names, so leave out `{name}`")
+        if any(map(is_private, (name, *names[name].column))):
+            raise ValueError(
+                f"{table}: a cohort keeps no names or birth dates, so leave out `{name}`"
+            )
         if table not in _TAKE_SUBGROUPS:
             raise ValueError(f"{table} has no `{name}`. Choose from: {', '.join(FIELDS[table])}")
         # Taken for a subgroup, a misspelt `death` would silently lengthen follow-up.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mammokit.cohort.records.mapping import KEEP, Parser, Section, Source
 from mammokit.cohort.schema import listed
-from mammokit.core.columns import MISSING_MARKS, Table, per_value, without_zero_decimal
+from mammokit.core.columns import MISSING_MARKS, Table, is_private, per_value, without_zero_decimal
 from mammokit.core.vocabulary import SEVERAL
 
 # NA is also a pathology code, and a place, so it never stands for a blank here.
@@ -42,7 +42,8 @@ def translate(table: Table, section: Section, fields: dict[str, Parser]) -> pd.D
             table.require(source.column)
         elif source.optional == "some" and not any(column in table for column in source.column):
             table.require([" or ".join(source.column)])
-        values = _read(table, name, source, fields.get(name, "category"))
+        own = replace(table, private=is_private(name))
+        values = _read(own, name, source, fields.get(name, "category"))
         if values is not None:
             columns[name] = values
     return pd.DataFrame(columns, table.frame.index)
