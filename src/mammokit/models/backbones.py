@@ -20,6 +20,7 @@ from mammokit.models.resnet18 import ResNet18
 OURS = PREACT_RESNET, RESNET18, PLAIN_CNN = "preact-resnet34", "mirai-resnet18", "longimam-cnn"
 # What decides the shapes of an encoder's weights.
 TRUNK = ("backbone", "width", "depth", "groups", "stages")
+MOST_WEIGHTS = 2_000_000_000
 _MIRAIS_NORMALISATION = [7047.99 / 65535, 12005.5 / 65535]
 
 
@@ -32,6 +33,14 @@ class BackboneSettings(Settings):
     image_pooling: Literal["mean", "max"] = "mean"  # `mean` leaves a timm backbone its own way
     pretrained: bool | Path = True  # ImageNet's weights: Hugging Face's, none, or a folder's
     frozen: bool = False
+
+
+def check_weights(module: nn.Module, name: str) -> None:
+    if (weights := sum(each.numel() for each in module.parameters())) > MOST_WEIGHTS:
+        raise MammokitError(
+            f"{name} would have {weights:,} weights, and the limit is {MOST_WEIGHTS:,}. "
+            "Choose a smaller backbone, width or size."
+        )
 
 
 class Grid(NamedTuple):
@@ -161,7 +170,8 @@ def _imagenet_resnet18(settings: BackboneSettings, size: Size) -> dict[str, Tens
 
 
 def _from_timm(settings: BackboneSettings, size: Size, pretrained: bool | Path) -> Any:
-    import timm
+    with torch.device("cpu"):  # An outline is built on the meta device, but timm's globals are not.
+        import timm
 
     name = settings.backbone
     # Only timm's own names: a prefix such as `hf-hub:` would let a model folder fetch anything.
@@ -178,11 +188,18 @@ def _from_timm(settings: BackboneSettings, size: Size, pretrained: bool | Path) 
             raise MammokitError(f"pretrained: {pretrained} is not, and has no, model.safetensors.")
         options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
     try:
-        if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+        known = timm.get_pretrained_cfg(name)
+        if pretrained is True and not getattr(known, "hf_hub_id", None):
+            # timm would fetch a pickle from its author's site.
+            raise ValueError("Hugging Face has no weights for it.")
+        if getattr(known, "fixed_input_size", False):
             options["img_size"] = size
         backbone: Any = timm.create_model(name, **options)
+        check_weights(backbone, name)  # Later stages take memory too, until they are dropped.
         if settings.stages:
             backbone.prune_intermediate_layers(list(settings.stages), prune_norm=True)
+    except MammokitError:
+        raise
     except Exception as error:  # The connection, the hub and timm each have errors of their own.
         raise MammokitError(
             f"The backbone {name} could not be made: {error}\nWithout a connection to Hugging "

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mammokit.cohort.samples import Inputs
 from mammokit.imaging.frame import Size
+from mammokit.imaging.preprocessing import Length
 from mammokit.models.backbones import RESNET18, BackboneSettings
 from mammokit.models.batch import Batch
 from mammokit.models.maps import MapEncoder
@@ -45,7 +46,7 @@ class PairSettings(BackboneSettings, NetworkSettings):
 
 
 class Registration(RegistrationSettings):
-    size: Size = (1024, 512)
+    size: tuple[Length, Length] = (1024, 512)
 
 
 class AligningSettings(PairSettings):

@@ -18,6 +18,7 @@ from mammokit.core.output import read_description, write_json
 from mammokit.core.settings import Settings
 from mammokit.core.vocabulary import VOLUME
 from mammokit.imaging.preprocessing import Preprocessing
+from mammokit.models.backbones import check_weights
 from mammokit.models.network import Network, NetworkSettings
 from mammokit.models.registration.mammoregnet import MammoRegNet
 from mammokit.models.task import Calibration, Task
@@ -39,6 +40,15 @@ def _by_name(package: str, what: str) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
+class _Undrawn(torch.overrides.TorchFunctionMode):
+    """On the meta device, drawing normal weights imports PyTorch's compiler: over a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") == "normal_":
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
 class Blueprint(Settings):
     """All that it takes to build a model and feed it."""
 
@@ -54,7 +64,18 @@ class Blueprint(Settings):
             raise ValueError("the task registration and the architecture mammoregnet go together")
         return self
 
+    def outline(self) -> Network:
+        """The network with shapes and no values, so an absurd one is refused at no cost."""
+        with torch.device("meta"), _Undrawn():
+            network = self._build(for_training=False)
+        check_weights(network, self.architecture.name)
+        return network
+
     def build(self, *, for_training: bool) -> Network:
+        self.outline()
+        return self._build(for_training=for_training)
+
+    def _build(self, *, for_training: bool) -> Network:
         size, outputs = self.preprocessing.size, self.task.outputs
         return self.architecture.build(size, outputs, for_training=for_training)
 
@@ -182,12 +203,15 @@ def load_model(source: str | Path | Model) -> Model:
     )
     values = read_description(folder, "model", FORMAT_VERSION, remedy)
     description = Description.parse(values, str(folder / "model.json"))
-    members = tuple(
-        description.build(for_training=False).eval() for _ in range(description.members)
-    )
+    shapes = {name: each.shape for name, each in description.outline().state_dict().items()}
     try:
         tensors = safetensors.torch.load_file(folder / WEIGHTS)
         first = {name: tensor for name, tensor in tensors.items() if "/" not in name}
+        if shapes != {name: tensor.shape for name, tensor in first.items()}:
+            raise RuntimeError  # Before a small file can have a large network allocated.
+        members = tuple(
+            description._build(for_training=False).eval() for _ in range(description.members)
+        )
         for number, member in enumerate(members):
             member.load_state_dict({n: tensors.get(f"{number}/{n}", t) for n, t in first.items()})
     except (OSError, RuntimeError, safetensors.SafetensorError):

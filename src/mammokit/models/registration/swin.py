@@ -31,11 +31,12 @@ class SwinLayer(nn.Module):
         self.heads, self.shift = gcd(width, max(1, width // _HEAD_WIDTH)), _SHIFT * shifted
         self.norm = nn.LayerNorm(width)
         self.inward, self.outward = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.position_bias = nn.Parameter(0.02 * torch.randn(self.heads, (2 * _WINDOW - 1) ** 2))
+        self.position_bias = nn.Parameter(torch.empty(self.heads, (2 * _WINDOW - 1) ** 2))
+        nn.init.normal_(self.position_bias, std=0.02)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         )
-        places = torch.cartesian_prod(torch.arange(_WINDOW), torch.arange(_WINDOW))
+        places = torch.cartesian_prod(*[torch.arange(_WINDOW, device="cpu")] * 2)
         down, across = (places[:, None] - places + _WINDOW - 1).unbind(2)
         self.register_buffer("offsets", down * (2 * _WINDOW - 1) + across, persistent=False)
 
