@@ -45,12 +45,13 @@ def without_each_breast(samples: Samples) -> tuple[Samples, pd.DataFrame]:
     sample, visit, side = np.nonzero(samples.present.any(axis=3))
     index, rows = samples.index[sample], np.arange(len(sample))
     index[rows, visit, side] = ABSENT
+    rows = rows[(index[:, 0] != ABSENT).any(axis=(1, 2))]  # No model learned from priors alone.
     fewer = replace(
         samples,
         table=pd.DataFrame({"exam_id": rows}),
-        index=index,
-        years_before=samples.years_before[sample],
-        covariates=samples.covariates[sample],
+        index=index[rows],
+        years_before=samples.years_before[sample[rows]],
+        covariates=samples.covariates[sample[rows]],
     )
     return fewer, pd.DataFrame(
         {
@@ -66,7 +67,7 @@ def without_each_breast(samples: Samples) -> tuple[Samples, pd.DataFrame]:
 def drivers(left_out: pd.DataFrame, without: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     """Each exam's visits and breasts, from the one that raises her risk most."""
     name = headline(answers)
-    table = left_out.assign(**{name: left_out["exam_id"].map(answers[name])})
+    table = left_out.assign(**{name: left_out["exam_id"].map(answers[name]).astype(float)})
     table[f"{name}_without"] = without[name]
     table["effect"] = table[name] - table[f"{name}_without"]
     return table.sort_values(["exam_id", "effect"], ascending=[True, False], kind="stable")

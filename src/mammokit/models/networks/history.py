@@ -23,6 +23,7 @@ from mammokit.models.registration.mammoregnet import MammoRegNet
 from mammokit.models.survival.heads import as_risk
 
 _TIME_CODE = 8
+_PAIRS_AT_ONCE = 16  # A batch of long histories has a thousand to register.
 _USUAL, _SPREAD = (58, 1.5), (12, 1)  # of age and density
 
 
@@ -53,7 +54,7 @@ class History(Network):
     def head(self, features: Tensor, batch: Batch) -> Outputs:
         maps, given = self.encoder.maps_of(features), batch.covariates
         signs = self.signs(self.standardise(maps))
-        shown = self.image(torch.cat([_highest(signs), _highest(maps), maps.mean(dim=(2, 3))], 1))
+        shown = _through(self.image, [_highest(signs), _highest(maps), maps.mean(dim=(2, 3))])
         index, known = batch.index, (given - given.new_tensor(_USUAL)) / given.new_tensor(_SPREAD)
         penalty = self._density_error(shown, index[:, 0].flatten(1), known[:, 1:])
         if self.training:
@@ -95,24 +96,25 @@ class History(Network):
         asymmetry, change = shown[own] - shown[other], shown[own] - shown[prior]
         local = signs.new_zeros(len(own), 2 * signs.shape[1])
         local[has_prior] = self._local_change(features, signs, own[has_prior], prior[has_prior])
-        contrasts = torch.cat(
-            [shown[own], asymmetry, asymmetry.abs(), change, change.abs(), local], 1
-        )
+        contrasts = [shown[own], asymmetry, asymmetry.abs(), change, change.abs(), local]
 
         years = batch.years_before[sample, visit]
         kinds = index.new_zeros(len(shown)) if batch.kinds is None else batch.kinds
         kind, gap = kinds[own], batch.years_before[sample, before] - years
         flags = torch.stack([has_other, has_prior & (kind == kinds[prior]), gap.log1p(), view], 1)
         facts = [flags, time_code(years, _TIME_CODE), functional.one_hot(kind, len(KINDS))]
-        return self.token(self.contrasts(contrasts) + self.facts(torch.cat(facts, dim=1)))
+        return self.token(_through(self.contrasts, contrasts) + self.facts(torch.cat(facts, 1)))
 
     def _local_change(self, features: Tensor, signs: Tensor, own: Tensor, prior: Tensor) -> Tensor:
         """How far each sign has risen, and fallen, at any one place."""
         now, then = signs[own], signs[prior]
         if self.registration and len(own):
             pixels = self.encoder.thumbnails_of(features)
-            field = self.registration(pixels[own], pixels[prior])[1]
-            then = fields.warp(then, fields.resized(field, self.encoder.shape))
+            moves = [
+                fields.resized(self.registration(pixels[a], pixels[b])[1], self.encoder.shape)
+                for a, b in zip(own.split(_PAIRS_AT_ONCE), prior.split(_PAIRS_AT_ONCE), strict=True)
+            ]
+            then = fields.warp(then, torch.cat(moves))
             return torch.cat([_highest(now - then), _highest(then - now)], dim=1)
         nearby = functional.max_pool2d(signs, 3, 1, 1)  # Unaligned tissue may have moved a cell.
         return torch.cat([_highest(now - nearby[prior]), _highest(then - nearby[own])], dim=1)
@@ -139,9 +141,15 @@ class History(Network):
         return {"evidence": (slopes * (maps - usual)).sum(dim=1).relu()}
 
 
-def _standardised(inputs: int, outputs: int) -> nn.Module:
+def _standardised(inputs: int, outputs: int) -> nn.Sequential:
     """A difference between two breasts is tiny beside what each shows."""
     return nn.Sequential(nn.BatchNorm1d(inputs, affine=False), nn.Linear(inputs, outputs))
+
+
+def _through(layers: nn.Sequential, parts: list[Tensor]) -> Tensor:
+    """An epoch may end on one image, which has no spread of its own."""
+    layers[0].train(layers.training and len(parts[0]) > 1)
+    return layers(torch.cat(parts, dim=1))
 
 
 def _highest(maps: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor
 from mammokit.audit.risk.readings import RiskReadings
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Samples
+from mammokit.cohort.schema import BREASTS
 from mammokit.core.errors import MammokitError
 from mammokit.core.progress import log
 from mammokit.core.vocabulary import RISK_YEARS
@@ -204,7 +205,10 @@ class Settings(Task):
                 table = named(f"risk{ending}", own)
                 parts.append(table if curves else table.iloc[:, -1].rename(f"score{ending}"))
         table = pd.concat([*parts, *[raw] * self.raw], axis=1)
-        table = by_exam(table, samples, lambda left, right: left + right - left * right)
+        table = by_exam(table, samples, _either)
+        if self.by_breast:  # An ensemble's mean for each breast must still make up her risk.
+            hers = _either(*(table.filter(like=ending).to_numpy() for ending in BREASTS))
+            table.iloc[:, : hers.shape[1]] = hers
         is_partial = table.iloc[:, 0].isna()
         return table.assign(reason=pd.Series(ONE_BREAST, table.index).where(is_partial))
 
@@ -216,6 +220,10 @@ class Settings(Task):
         for curve in curves:
             cumulative = curve.apply(cumulative)
         return cumulative
+
+
+def _either(left: Any, right: Any) -> Any:
+    return left + right - left * right
 
 
 def _published(calibration: Calibration | None) -> list[Curve]:
