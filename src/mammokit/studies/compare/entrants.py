@@ -62,15 +62,28 @@ def open_models(
             opened[name] = first = load_model(entry)
             task = first.description.task
         else:
-            plain = load_recipe(entry)
-            shared = {k: v for k, v in overrides.items() if k == "preset" or plain.has_setting(k)}
-            own = {k: v for k, v in overrides.items() if k.startswith(f"{name}.")}
-            unused -= {*shared, *own}
-            settings = shared | {key.removeprefix(f"{name}."): own[key] for key in own}
-            opened[name] = [load_recipe(entry, settings | {"seed": seed}) for seed in seeds]
-            task = plain.task
+            try:
+                recipes, used = _recipes(name, entry, overrides, seeds)
+            except MammokitError as error:
+                raise MammokitError(f"--model {name}: {error}") from None
+            opened[name], task, unused = recipes, recipes[0].task, unused - used
         if task.name not in ("risk", "detection"):
             raise MammokitError(f"{name} is a model of {task.name}, and not of risk.")
     if unused:
         raise MammokitError(f"--set {min(unused)}: no recipe that is trained has such a setting.")
     return opened
+
+
+def _recipes(
+    name: str, source: str | Path, overrides: Mapping[str, Any], seeds: Sequence[int]
+) -> tuple[list[Recipe], set[str]]:
+    """One for each seed, and the keys that they took."""
+    prefix = f"{name}."
+    own = {k.removeprefix(prefix): v for k, v in overrides.items() if k.startswith(prefix)}
+    # A preset may bring stages, and with them more settings.
+    plain = load_recipe(source, {k: v for k, v in (dict(overrides) | own).items() if k == "preset"})
+    shared = {k: v for k, v in overrides.items() if k == "preset" or plain.has_setting(k)}
+    if "seed" in own or "training.seed" in shared | own:
+        raise MammokitError("every recipe has the same seeds. Use --set seed=N and --seeds.")
+    recipes = [load_recipe(source, shared | own | {"seed": seed}) for seed in seeds]
+    return recipes, {*shared, *(prefix + key for key in own)}

@@ -73,6 +73,13 @@ class Contest:
     @cached_property
     def common(self) -> pd.DataFrame:
         rows = self.scored_by(*self.runs)
+        if self.eligible.empty:
+            raise MammokitError("No exam to judge has a time to cancer and a usable image.")
+        for row in self.coverage.query("exams == 0").itertuples():
+            raise MammokitError(
+                f"{row.model} scores none of the exams to judge: {row.commonest_reason}. Leave it "
+                "out. If it was trained on this cohort, only the test women are new to it: --final."
+            )
         if rows.empty:
             counts = ", ".join(f"{name} {len(self.scored_by(name)):,}" for name in self.runs)
             raise MammokitError(

@@ -47,4 +47,7 @@ def read_predictions(
         raise MammokitError(f"No row of {table.name} can be used: {tally(sources.left_out)}.")
     if not sources.kept.all():
         remarks.append(f"Rows left out: {tally(sources.left_out.dropna())}.")
-    return values.set_index(sources.cohort.cells("exam_id")[sources.kept]), remarks
+    rows = values.join(sources.left_out.rename("reason"), how="right")
+    rows = rows.assign(exam_id=sources.cohort.cells("exam_id")).dropna(subset="exam_id")
+    rows = rows.sort_values("reason", na_position="first", kind="stable")  # Before its copies.
+    return rows.drop_duplicates("exam_id").set_index("exam_id"), remarks

@@ -34,6 +34,8 @@ def summarise(contest: Contest, *, final: bool) -> report.Audit:
     }
     spread = contest.by_seed.groupby(["model", "metric"], sort=False)["estimate"]
     spread = spread.agg(["size", "mean", "std", "min", "max"]).query("size > 1")
+    tests = together.comparisons
+    tested = tests[tests["factor"].isin(tests.loc[tests["p_adjusted"].notna(), "factor"])]
     findings = [*_findings(contest, final), *bench.notes]
     page = report.render(
         "mammokit.studies.compare",
@@ -43,7 +45,8 @@ def summarise(contest: Contest, *, final: bool) -> report.Audit:
         contest=contest,
         tables={name: table.to_dict("records") for name, table in tables.items()},
         groups={name: report.describe_groups(together, exams, name) for name in contest.runs},
-        gaps={name: about_groups(together.comparisons, name) for name in contest.runs},
+        gaps={name: about_groups(tested, name) for name in contest.runs},
+        untested=[name for name in contest.groups if name not in set(tested["factor"])],
         charts=_charts(tables),
         spread=spread.to_dict("index"),
         priors=sorted(set(tables["metrics-own-exams"].query("factor == @PRIORS")["group"])),
@@ -69,9 +72,11 @@ def _curves(contest: Contest) -> dict[str, pd.DataFrame]:
 
 
 def _charts(tables: dict[str, pd.DataFrame]) -> list[Chart]:
-    if "calibration" not in tables or tables["calibration"].empty:
+    if "calibration" not in tables:
         return []
     calibration, benefit = tables["calibration"], tables["net-benefit"]
+    if calibration.empty:  # It takes more cancers than the other does.
+        return [curves.decision_chart(benefit)]
     year, names = calibration["horizon"].max(), list(benefit["model"].unique())
     tenths = calibration[(calibration["horizon"] == year) & (calibration["kind"] == "tenth")]
     axis = Axis.around([0, *tenths["predicted"], *tenths["observed"]], is_share=True)
@@ -93,9 +98,10 @@ def _findings(contest: Contest, final: bool) -> list[str]:
         else "These are the validation women. The test women stay unseen until --final."
     ]
     shares = contest.coverage.set_index("model")["share_of_women"]
+    women = count(contest.eligible["patient_id"].nunique(), "woman", "women")
     said.append(
-        f"Of {count(contest.eligible['patient_id'].nunique(), 'woman', 'women')}, each can score "
-        f"at least one exam for: {', '.join(f'{n} {s:.1%}' for n, s in shares.items())}."
+        f"The share of the {women} for whom each model can score an exam: "
+        f"{', '.join(f'{n} {s:.1%}' for n, s in shares.items())}."
     )
     if pd.isna(areas[first]["estimate"]):
         return [*said, f"There is no five-year AUC: {areas[first]['note']}."]
