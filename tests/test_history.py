@@ -279,6 +279,7 @@ def test_the_side_is_that_of_her_first_cancer_alone(cohort):
         (2, 1, 2, 1, 2, 1): [0, 0],
         (2, 1, None, None, None, None): [0, 0],
         (2, 1, None, None, 4, 1): [0, 0],
+        (2, 1, 2, 1, None, None): [0, 0],
         (6, 0, 6, 0, 6, 0): [0, 0],
     }
     assert sides.first_side(*labelled(cohort, list(cases))).tolist() == list(cases.values())

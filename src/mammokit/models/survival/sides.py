@@ -25,6 +25,8 @@ def first_side(cohort: Cohort, exam_ids: pd.Series) -> Tensor:
         for name in ("time_years", "event")
     )
     is_first = (events == 1) & (times <= labels[["time_years"]].to_numpy(float))
+    # Where only one breast has labels, its cancers alone would count, and tilt the odds its way.
+    is_first &= ~np.isnan(events).any(axis=1, keepdims=True)
     return torch.tensor(is_first & ~is_first[:, ::-1], dtype=torch.float32)
 
 
