@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
@@ -43,8 +44,11 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     elif suffix == ".xlsx":
         if len(frame) > XLSX_ROWS:
             raise MammokitError(f"{len(frame):,} rows do not fit a workbook. Use .csv or .parquet.")
-        as_typed = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-        frame.to_excel(path, index=False, engine="xlsxwriter", engine_kwargs=as_typed)
+        # In memory, since XlsxWriter reports a full disk as an error of its own.
+        options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+        book = BytesIO()
+        frame.to_excel(book, index=False, engine="xlsxwriter", engine_kwargs={"options": options})
+        path.write_bytes(book.getbuffer())
     else:
         texts = frame.select_dtypes(["object", "string"])
         safe = frame.assign(**{name: _escape_cells(texts[name]) for name in texts})
