@@ -13,7 +13,7 @@ SECONDS_BETWEEN_LINES = 30
 @contextmanager
 def progress(label: str | None, total: int) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each number of items finished. No label, no display."""
-    if label and total and sys.stderr.isatty():
+    if label and total and sys.stderr.isatty() and log.level < logging.ERROR:
         from rich.console import Console
         from rich.progress import Progress
 
