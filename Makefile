@@ -4,7 +4,7 @@ BIN := .venv/bin
 MAMMOKIT_DATA ?= ../shared/data
 export MAMMOKIT_DATA
 
-.PHONY: install demo test lint bench evidence
+.PHONY: install demo test lint wheel-check bench evidence
 
 install: .venv/installed
 
@@ -26,6 +26,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+wheel-check:
+	PYTHON=$(PYTHON) .ci/wheel-check
+
 bench: install
 	$(BIN)/python benchmarks/predict.py
 	$(BIN)/python benchmarks/mirai.py
@@ -34,6 +37,7 @@ bench: install
 	$(BIN)/python benchmarks/cohorts.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/audit.py
+	$(BIN)/python benchmarks/scaling.py
 
 evidence: install
 	$(BIN)/python evidence/density_base.py

@@ -409,6 +409,7 @@ def test_explaining_shows_the_stored_label_and_changes_nothing(mammokit, folder)
     assert api.export(folder, "labels")["outcome"][0] == OUT
 
 
+@pytest.mark.beyond_base
 def test_one_rule_recovers_the_true_risk_and_last_exam_overstates_it():
     evidence = runpy.run_path(str(ROOT / "evidence" / "follow_up.py"))
     risk = evidence["risks"](evidence["PROGRAMMES"]["on time"], women=8000, hazard=0.05).loc[5]

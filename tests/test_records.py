@@ -130,6 +130,7 @@ def test_a_mistake_is_named_and_nothing_is_written(hospital, file, old, new, mes
     assert not (hospital.parent / "cohort").exists()
 
 
+@pytest.mark.beyond_base
 def test_an_archive_joins_by_accession_number_and_the_rest_is_reported(hospital, mammokit):
     folder = hospital.parent
     studies = {
