@@ -100,15 +100,13 @@ def study_step(name: str, cohort: str | Path | Cohort, step: int, **options: Any
 
 @contextmanager
 def _prepared(name: str, cohort: str | Path | Cohort, options: dict[str, Any]) -> Iterator[Bench]:
-    from tempfile import TemporaryDirectory
-
-    from mammokit.core.cache import cache_folder
+    from mammokit.core.output import scratch_folder
 
     paper, request = _request(name, cohort, **options)
     if not hasattr(paper, "prepare"):
         raise MammokitError(f"The {name} study trains nothing, so it has no steps.")
-    with TemporaryDirectory(dir=cache_folder()) as folder:
-        yield paper.prepare(request, Path(folder))
+    with scratch_folder() as folder:
+        yield paper.prepare(request, folder)
 
 
 def _request(

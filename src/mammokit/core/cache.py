@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from platformdirs import user_cache_path
 
 from mammokit.core.errors import MammokitError
 
 _KEYS_PER_QUERY = 500
+_NOT_DAMAGE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
 
 
 def cache_folder(*parts: str) -> Path:
@@ -37,11 +39,16 @@ class Journal:
                 part = encoded[start : start + _KEYS_PER_QUERY]
                 marks = ",".join("?" * len(part))
                 rows = database.execute(f"SELECT * FROM entries WHERE key IN ({marks})", part)
-                found |= {os.fsdecode(key): json.loads(value) for key, value in rows}
+                found |= {
+                    os.fsdecode(key): json.loads(value[4:])
+                    for key, value in rows
+                    if isinstance(value, bytes) and value == _checked(key, value[4:])
+                }
         return found
 
     def put(self, entries: Mapping[str, Any]) -> None:
-        rows = [(os.fsencode(key), json.dumps(value)) for key, value in entries.items()]
+        encoded = {os.fsencode(key): json.dumps(value).encode() for key, value in entries.items()}
+        rows = [(key, _checked(key, value)) for key, value in encoded.items()]
         with self._connect() as database:
             database.executemany("REPLACE INTO entries VALUES (?, ?)", rows)
 
@@ -53,7 +60,14 @@ class Journal:
                 database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, value)")
                 yield database
         except sqlite3.DatabaseError as error:
+            is_whole = getattr(error, "sqlite_errorname", "").startswith(_NOT_DAMAGE)
+            remedy = "See that its disk has room and can be written" if is_whole else "Delete it"
             raise MammokitError(
                 f"The cache file {self._path} cannot be used ({error}). "
-                "Delete it, or set MAMMOKIT_CACHE to another folder."
+                f"{remedy}, or set MAMMOKIT_CACHE to another folder."
             ) from None
+
+
+def _checked(key: bytes, value: bytes) -> bytes:
+    """SQLite notices damage to its own structure only."""
+    return crc32(key + value).to_bytes(4) + value

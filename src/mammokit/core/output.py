@@ -1,14 +1,17 @@
 """Outputs are written, then renamed, and never replace what mammokit did not make."""
 
+import errno
 import json
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import time
 from typing import Any
 from uuid import uuid4
 
-from mammokit.core.cache import Journal
+from mammokit.core.cache import Journal, cache_folder
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import hash_file
 
@@ -16,6 +19,41 @@ from mammokit.core.hashing import hash_file
 INVENTORY = ".mammokit"
 PARTIAL = ".mammokit-partial-"
 _EDITABLE = (".csv", ".html")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DAY = 86_400
+
+
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """The system's own message for a full disk does not say which disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise MammokitError(
+            f"There is no room to write in {folder} ({error.strerror}). Finished work is kept: "
+            "free some space, and run the command again."
+        ) from None
+
+
+def sweep(folder: Path, others: Iterable[Path] = ()) -> None:
+    """Remove what killed runs left unfinished, once it is too old to be a live run's."""
+    for path in (*folder.glob(f"{PARTIAL}*"), *others):
+        with suppress(OSError):  # Another run may be sweeping too.
+            days = (time() - path.lstat().st_mtime) / _DAY
+            if path.is_file() and days > 1:
+                path.unlink()
+            elif days > 30:  # A folder serves a whole run, and a file one write.
+                shutil.rmtree(path)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """In the cache, which every machine sees."""
+    sweep(cache := cache_folder())
+    with writing_in(cache), TemporaryDirectory(prefix=PARTIAL, dir=cache) as folder:
+        yield Path(folder)
 
 
 @contextmanager
@@ -23,8 +61,9 @@ def atomic(path: Path) -> Iterator[Path]:
     """A temporary path, which takes the place of `path` only if the block succeeds."""
     partial = path.with_name(f"{PARTIAL}{uuid4().hex}{path.suffix}")
     try:
-        yield partial
-        partial.replace(path)
+        with writing_in(path.parent):
+            yield partial
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -32,15 +71,20 @@ def atomic(path: Path) -> Iterator[Path]:
 @contextmanager
 def output_file(path: Path, *, force: bool = False) -> Iterator[Path]:
     """Like `atomic`, but an existing file must be one that mammokit wrote and nobody edited."""
-    written, key = Journal("outputs"), str(path.resolve())
+
+    def key(content: Path) -> str:  # So a run killed before the renaming still knows the last file.
+        return f"{path.resolve()} {hash_file(content)}"
+
+    written = Journal("outputs")
     if path.is_dir():
         raise MammokitError(f"{path} is a folder. Give a file name.")
-    if path.exists() and not force and written.get([key]).get(key) != hash_file(path):
+    if path.exists() and not force and not written.get([key(path)]):
         raise _not_ours(path)
     path.parent.mkdir(parents=True, exist_ok=True)
+    sweep(path.parent)
     with atomic(path) as partial:
         yield partial
-        written.put({key: hash_file(partial)})
+        written.put({key(partial): True})
 
 
 def _not_ours(path: Path) -> MammokitError:
@@ -77,10 +121,12 @@ def output_folder(folder: Path, kind: str, *, force: bool = False) -> Iterator[P
         _check_unedited(folder, before, before)
     for abandoned in folder.glob(f"{PARTIAL}*/"):  # What a killed run left.
         shutil.rmtree(abandoned, ignore_errors=True)
+    sweep(folder)
     staging = folder / f"{PARTIAL}{uuid4().hex}"
     staging.mkdir(parents=True)
     try:
-        yield staging
+        with writing_in(folder):
+            yield staging
         names = [
             path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()
         ]
@@ -118,7 +164,10 @@ def _publish(staging: Path, names: list[str], folder: Path, kind: str) -> None:
 
 def _inventory(folder: Path) -> dict[str, dict[str, str | None]]:
     path = folder / INVENTORY
-    return json.loads(path.read_bytes()) if path.is_file() else {}
+    with suppress(ValueError):  # A damaged one vouches for nothing.
+        if path.is_file():
+            return json.loads(path.read_bytes())
+    return {}
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -12,8 +11,8 @@ from numpy.typing import NDArray
 
 from mammokit.cohort.cohort import Cohort
 from mammokit.core import pools
-from mammokit.core.cache import cache_folder
 from mammokit.core.errors import UnusableError
+from mammokit.core.output import scratch_folder
 from mammokit.core.runner import run
 from mammokit.core.store import Memory, Store
 from mammokit.imaging.scans import Scan
@@ -61,9 +60,9 @@ class FeatureSource(PixelSource):
             yield from super()._compute(scans, reasons)
             return
         # The model travels as a path, and loads once in each worker.
-        with TemporaryDirectory(dir=cache_folder()) as folder:
-            self.model.described(members=1, trained_on=Provenance()).save(Path(folder))
-            work = partial(_encode_on_worker, Path(folder), self.precision)
+        with scratch_folder() as folder:
+            self.model.described(members=1, trained_on=Provenance()).save(folder)
+            work = partial(_encode_on_worker, folder, self.precision)
             size = 1 if any(scan.frames > 1 for scan in scans.values()) else 16
             results = run(work, list(scans.values()), label=self.label, batch_size=size)
             for key, result in zip(scans, results, strict=True):

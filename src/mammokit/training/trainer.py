@@ -1,22 +1,23 @@
 """The one training loop. It knows no task and no network in particular."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from io import BytesIO
 from math import ceil, inf, isfinite
 from pathlib import Path
-from pickle import UnpicklingError
 from time import monotonic
 from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import torch
 
 from mammokit.core.errors import MammokitError
-from mammokit.core.output import atomic
+from mammokit.core.output import atomic, sweep
 from mammokit.core.progress import log, progress
 from mammokit.core.signals import TERMINATED, on_sigterm
 from mammokit.core.wording import count
@@ -250,7 +251,14 @@ class Trainer:
 
 
 def _read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, UnpicklingError):
+    sweep(path.parent)
+    if not path.exists():
         return {}
+    saved = BytesIO(path.read_bytes())
+    # PyTorch does not look at its archive's checksums. Damage raises errors of many kinds.
+    with suppress(Exception), ZipFile(saved) as archive:
+        if archive.testzip() is None:
+            saved.seek(0)
+            return torch.load(saved, map_location="cpu", weights_only=True)
+    log.warning("The checkpoint %s is damaged, so this training starts again.", path)
+    return {}
