@@ -77,7 +77,8 @@ def stored_programme(exams, model):
     cohort = api.import_dataset("embed", archive, out=scratch())
     labels = api.label(cohort).set_index("exam_id").dropna(subset="event")
     small = exam(slices=4, height=64).images
-    views = small[small["kind"].isin(["tomosynthesis"])].drop(columns=["patient_id", "exam_id"])
+    views = small[small["kind"].isin(["tomosynthesis"])]
+    views = views.drop(columns=["patient_id", "exam_id", "file_mark"])
     images = labels.reset_index()[["patient_id", "exam_id"]].merge(views, how="cross")
     images["path"] = images["image_id"] = images["exam_id"] + images["side"] + images["view"]
     cohort = cohort.with_table("images", images)

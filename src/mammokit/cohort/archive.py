@@ -1,8 +1,12 @@
 """The files of an archive, each with its header or the reason why it has none."""
 
 import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args, get_type_hints
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -17,6 +21,7 @@ from mammokit.dicom.header import HEADER_VERSION, Header, read_header
 
 ABSENT = "file not found when the cohort was made"
 UNREACHABLE = "a broken link, or a file name that is not UTF-8"
+REPLACED = "the file has changed since the cohort was made: index or import it again"
 _PICTURE_NAME = r"(?i)\.(?:png|jpe?g)$"
 # A name that is not hidden, and has an image's extension, a numeric one or none.
 _IMAGE_NAME = r"(?i)(?:^|/)(?:[^./][^/]*\.(?:dcm|dicom|ima|png|jpe?g|\d+)|[^./]+)$"
@@ -59,15 +64,7 @@ def read_headers(
     there = _find(root, paths)
     is_picture = listed[there.index] & there.str.contains(_PICTURE_NAME)
     dicom = there[~is_picture]
-    results = run(
-        read_header,
-        dicom.tolist(),
-        label="Reading headers",
-        workers=workers,
-        batch_size=256,
-        resume=(Journal(f"headers-{HEADER_VERSION}"), file_state),
-    )
-    rows = [result.value or Header(reason=result.reason) for result in results]
+    rows = list(_headers(dicom.tolist(), workers, file_state))
     headers = pd.DataFrame(rows, dicom.index, list(_TYPES), dtype=object).astype(_TYPES)
     # Columns that no file fills share one array, since a dataset may list millions of absent files.
     blanks = {
@@ -84,7 +81,44 @@ def read_headers(
         np.where(paths.index.isin(there.index), 2, listed)
     )
     columns["reason"] = pd.Series(why, paths.index).fillna(headers["reason"].dropna())
+    marks = [*map(_mark, rows), *map(_size, there[is_picture])]
+    marked = pd.Series(marks, dicom.index.append(there.index[is_picture]), "Int64")
+    columns["file_mark"] = marked.reindex(paths.index) if marks else blanks["Int64"]
     return pd.DataFrame(columns, copy=False)
+
+
+def find_replaced(
+    marks: dict[str, int], workers: int | None, state: Callable[[str], str]
+) -> set[str]:
+    """The paths that no longer hold the image that had this `file_mark`."""
+    # A DICOM file may have a picture's name, so a length that differs does not settle it.
+    others = [path for path, mark in marks.items() if _size(path) != mark]
+    headers = zip(others, _headers(others, workers, state), strict=True)
+    return {path for path, header in headers if _mark(header) != marks[path]}
+
+
+def _headers(
+    paths: list[str], workers: int | None, state: Callable[[str], str]
+) -> Iterator[Header]:
+    resume = Journal(f"headers-{HEADER_VERSION}"), state
+    for result in run(
+        read_header, paths, label="Reading headers", workers=workers, batch_size=256, resume=resume
+    ):
+        yield Header._make(result.value) if result.value else Header(reason=result.reason)
+
+
+def _mark(header: Header) -> int:
+    """Whose image it is. This outlasts copying and recompression."""
+    ids = header.patient_id, header.accession, header.date, header.study_uid, header.sop_uid
+    return crc32(ascii(ids).encode())
+
+
+def _size(path: str) -> int | None:
+    """A picture names nobody, but another will hardly have its length."""
+    with suppress(OSError):
+        if re.search(_PICTURE_NAME, path):
+            return Path(path).stat().st_size
+    return None
 
 
 def _find(root: Path, paths: pd.Series) -> pd.Series:

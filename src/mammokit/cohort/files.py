@@ -14,10 +14,8 @@ from mammokit.dicom.header import Header
 IMAGE_COLUMNS = ["path", "image_id", "patient_id", "exam_id", "side", "view", "kind"]
 EXAM_COLUMNS = ["accession", "date", "age", "manufacturer", "device"]
 # What a table may say in a header's place. Its other columns must not take these names.
-RESERVED = {*Header._fields, "rank", "selected", "slice", "tiled", "mixed_manufacturers"} - {
-    *IMAGE_COLUMNS,
-    *EXAM_COLUMNS,
-}
+_OURS = ("file_mark", "rank", "selected", "slice", "tiled", "mixed_manufacturers")
+RESERVED = {*Header._fields, *_OURS} - {*IMAGE_COLUMNS, *EXAM_COLUMNS}
 _FIRST = [*IMAGE_COLUMNS, "selected", "reason", "rank", "slice"]
 _WORKING = ["instance", "depth_mm", "birth_mark", "name_mark"]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import prod
 from tempfile import TemporaryFile
 from time import monotonic
@@ -11,12 +12,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mammokit.cohort.archive import REPLACED, find_replaced
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, Samples, build_samples
 from mammokit.core import pools
 from mammokit.core.cache import Journal, cache_folder
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import file_state, fingerprint, hash_file
+from mammokit.core.output import writing_in
 from mammokit.core.progress import progress
 from mammokit.core.runner import run
 from mammokit.core.store import Memory, Store
@@ -29,6 +32,7 @@ from mammokit.models.batch import Fetch
 _PIXELS_PER_TURN = 20_000_000
 # Finished images are stored once they are this many bytes, or have waited this many seconds.
 _SHARD_BYTES, _SHARD_SECONDS = 40_000_000, 20
+CHANGED_MEANWHILE = "the file changed during the run: run the command again"
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Loaded:
     def packed(self) -> "Loaded":
         """For many passes: checked once, and mapped from one file, which memory may cache."""
         fetch, rows = self.fetcher(), len(self.samples.images)
-        with TemporaryFile(dir=cache_folder()) as file:
+        with writing_in(cache_folder()), TemporaryFile(dir=cache_folder()) as file:
             file.writelines(fetch(row).data for row in range(rows))
             file.flush()
             matrix = np.memmap(file, fetch(0).dtype, "r", shape=(rows, *fetch(0).shape))
@@ -65,12 +69,16 @@ def _stored(store: Store | Memory, key: str) -> NDArray[Any]:
 
 
 def hash_images(
-    cohort: Cohort, images: pd.DataFrame, workers: int | None
+    cohort: Cohort,
+    images: pd.DataFrame,
+    workers: int | None,
+    state: Callable[[str], str] | None = None,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Content hashes, and the reasons of the images that have none, by image id."""
     scans = dict(zip(images["image_id"].tolist(), cohort.scans(images), strict=True))
     paths = [path for scan in scans.values() for path in scan.paths]
-    resume = Journal("hashes"), file_state
+    state = state or cache(file_state)
+    resume = Journal("hashes"), lambda path: state(str(path))
     results = run(hash_file, paths, label="Hashing", workers=workers, batch_size=64, resume=resume)
     hashes, failed = {}, {}
     for image, scan in scans.items():
@@ -81,6 +89,15 @@ def hash_images(
             digests = [str(each.value) for each in own]
             hashes[image] = digests[0] if len(own) == 1 else fingerprint(digests)
     results.close()
+
+    # Under the same path there may now be another woman's image.
+    files = cohort.images[cohort.images["image_id"].isin(list(hashes))]
+    files = files.reindex(columns=["path", "file_mark"]).dropna()
+    marks = dict(zip(map(str, cohort.paths(files)), files["file_mark"].tolist(), strict=True))
+    replaced = find_replaced(marks, workers, state)
+    for image in [each for each in hashes if replaced.intersection(map(str, scans[each].paths))]:
+        failed[image] = REPLACED
+        del hashes[image]
     return hashes, failed
 
 
@@ -114,7 +131,8 @@ class PixelSource:
 
     def fill(self, cohort: Cohort, images: pd.DataFrame) -> tuple[dict[str, str], dict[str, str]]:
         """Store the absent ones. Returns hashes, and the failures' reasons, by image id."""
-        hashes, failed = hash_images(cohort, images, self.workers)
+        when_hashed = cache(file_state)
+        hashes, failed = hash_images(cohort, images, self.workers, when_hashed)
         absent = [image for image, key in hashes.items() if self.store.get(key) is None]
         todo = images[images["image_id"].isin(absent)]
         scans = dict(
@@ -125,6 +143,9 @@ class PixelSource:
         size, since = 0, monotonic()
         try:
             for key, array in self._compute(scans, reasons):
+                if any(file_state(path) != when_hashed(str(path)) for path in scans[key].paths):
+                    reasons[key] = CHANGED_MEANWHILE  # Stored, it would answer for the old content.
+                    continue
                 waiting[key], size = array, size + array.nbytes
                 if size > _SHARD_BYTES or monotonic() - since > _SHARD_SECONDS:
                     self.store.put(waiting)
