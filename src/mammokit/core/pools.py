@@ -1,7 +1,9 @@
 """Where the work runner's batches go: this machine's processes, a Dask cluster, or this thread."""
 
+import os
+import pickle
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -20,6 +22,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 # A large image's buffers are kept for the next, which loky would take for a leak.
 _ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
+_SECONDS_TO_CONNECT = 10
 
 
 class Pool:
@@ -63,7 +66,6 @@ class Cluster(Pool):
         from distributed import KilledWorker
 
         self.death, self._client, self._shared = KilledWorker, client, shared
-        self._executor = client.get_executor(pure=False)
 
     @property
     def width(self) -> int:
@@ -71,7 +73,19 @@ class Cluster(Pool):
         return max(1, sum(self._client.nthreads().values()))
 
     def submit(self, call: Callable[..., Any], *arguments: object) -> Future[Any]:
-        return self._executor.submit(_on_worker, __version__, self._shared, call, *arguments)
+        from distributed.protocol.pickle import dumps
+
+        def fetch(sent: Any) -> None:  # Dask's own executor waits for ever if this fails.
+            try:
+                future.set_result(sent.result())
+            except BaseException as error:
+                future.set_exception(error)
+
+        future: Future[Any] = Future()
+        # As bytes, or the scheduler would unpack it, and stand still while it imports PyTorch.
+        job = __version__, self._shared, dumps((call, arguments))
+        self._client.submit(_on_worker, *job, pure=False).add_done_callback(fetch)
+        return future
 
 
 chosen: ContextVar[Pool | None] = ContextVar("pool", default=None)
@@ -86,20 +100,30 @@ def using(pool: Pool) -> Iterator[None]:
         chosen.reset(token)
 
 
-def _on_worker(version: str, shared: Sequence[Path], call: Any, *arguments: object) -> object:
+def _on_worker(version: str, shared: Sequence[Path], job: bytes) -> object:
     """A worker that cannot see the archive would otherwise report every file as lost."""
     if version != __version__:
         raise MammokitError(
             f"The worker on {gethostname()} has mammokit {__version__}. Install {version} there."
         )
-    if unseen := [folder for folder in shared if not folder.is_dir()]:
+    if unseen := [folder for folder in shared if not _has_files(folder)]:
         raise MammokitError(
             f"The worker on {gethostname()} cannot see {unseen[0]}. The archive and MAMMOKIT_CACHE "
             "must be at the same paths on every machine."
         )
     keep_heap()
+    call, arguments = pickle.loads(job)
     with using(ThisThread(1)):
         return call(*arguments)
+
+
+def _has_files(folder: Path) -> bool:
+    """A disk that is not mounted leaves an empty folder."""
+    try:
+        with os.scandir(folder) as entries:
+            return any(entries)
+    except OSError:
+        return False
 
 
 @contextmanager
@@ -110,7 +134,6 @@ def cluster(scheduler: str | Path | None, *shared: Path) -> Iterator[None]:
         return
     require("cluster", "distributed")
     from distributed import Client
-    from distributed.client import FutureCancelledError
     from distributed.comm import CommClosedError
 
     is_file = str(scheduler).endswith(".json")
@@ -118,18 +141,20 @@ def cluster(scheduler: str | Path | None, *shared: Path) -> Iterator[None]:
         raise MammokitError(f"--scheduler: {scheduler} does not exist.")
     try:
         where = {"scheduler_file" if is_file else "address": str(scheduler)}
-        client = Client(**where, timeout=10, set_as_default=False)
+        client = Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise MammokitError(f"No Dask scheduler answers at {scheduler}: {error}") from None
     try:
         if not client.nthreads():
             log.info("Waiting for the cluster's first worker.")
             client.wait_for_workers(1)
-        with using(Cluster(client, [each.absolute() for each in shared if each.is_dir()])):
+        with using(Cluster(client, [each.absolute() for each in shared if _has_files(each)])):
             yield
-    except (CommClosedError, FutureCancelledError) as error:
+    except Exception as error:  # Which kind Dask raises depends on the moment of the loss.
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+            raise
         raise MammokitError(
-            f"The scheduler at {scheduler} was lost ({error}). Finished work is kept: start the "
+            f"The scheduler at {scheduler} was lost. Finished work is kept: start the "
             "cluster, and run the command again."
         ) from None
     finally:
