@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import timedelta
 from io import StringIO
+from time import sleep
 from typing import TypeVar
 
 import torch
@@ -18,6 +19,7 @@ from mammokit.inference import runtime
 
 Value = TypeVar("Value")
 _PATIENCE = timedelta(days=30)  # The others wait while the first fills the store.
+_SECONDS_FOR_LEADER = 20
 
 
 class Team:
@@ -45,11 +47,21 @@ class Distributed(Team):
         from lightning_fabric import Fabric
         from lightning_fabric.strategies import DDPStrategy
 
-        self._fabric = Fabric(
-            runtime.best_device().type, DDPStrategy(timeout=_PATIENCE), devices, nodes
-        )
+        logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+        kind, strategy = runtime.best_device().type, DDPStrategy(timeout=_PATIENCE)
+        self._fabric = Fabric(accelerator=kind, strategy=strategy, devices=devices, num_nodes=nodes)
         self._fabric.launch()
         self.rank, self.size = self._fabric.global_rank, self._fabric.world_size
+
+    def break_up(self) -> None:
+        """The first process ends the others, so that there is one message and its status."""
+        if self.rank:
+            sleep(_SECONDS_FOR_LEADER)  # If it outlives this, the trouble is its own.
+        # Off Lightning's list first: it kills this process if one on the list fails.
+        started = getattr(self._fabric.strategy.launcher, "procs", [])
+        while started:
+            (process := started.pop()).kill()
+            process.wait()
 
     def leader_first(self) -> AbstractContextManager[object]:
         return self._fabric.rank_zero_first()
@@ -99,5 +111,8 @@ def assemble(devices: int, nodes: int) -> Iterator[Team]:
     try:
         yield team
         distributed.barrier()
+    except BaseException:
+        team.break_up()
+        raise
     finally:
         current.reset(token)
