@@ -133,7 +133,7 @@ def test_boxes_are_placed_on_their_spots_after_flips_and_crops(spotter, spotted)
     samples, preprocessing = build_samples(spotted, description.inputs), description.preprocessing
     scans = spotted.scans(samples.images)
     brightest = [preprocessing.slices((each, range(each.frames))).max(axis=0) for each in scans]
-    batch = make_batch(samples, np.arange(len(samples)), brightest.__getitem__, "cpu")
+    batch = make_batch(samples, np.arange(len(samples)), brightest.__getitem__, torch.device("cpu"))
     boxes = place_boxes(spotted, samples.images, preprocessing, 1)
     drawn, is_spot = draw_boxes(boxes, batch, preprocessing.size) > 0, batch.images > 0.9
     assert is_spot.any(dim=(1, 2)).sum() == len(boxes) == 4

@@ -11,7 +11,7 @@ from mammokit.core.errors import UnusableError
 from mammokit.core.vocabulary import PHANTOM_UID_ROOT, STANDARD_VIEWS
 from mammokit.dicom.elements import ENDS_WITH_HEADER, TRUNCATED, Elements, read_elements
 from mammokit.dicom.kinds import Kind, image_type, read_kind
-from mammokit.dicom.slices import depth
+from mammokit.dicom.planes import depth
 from mammokit.dicom.views import (
     IMPLANT_DISPLACED,
     SPECIMEN,
