@@ -85,8 +85,8 @@ def _sizes(name: str, step: Step) -> tuple[int, dict[str, float]]:
     learned = images[~images["split"].isin(["test"])]
     if isinstance(stage := recipe.parents.get("registration_from"), Recipe):
         recipe = recipe.override({"architecture.registration": {"size": stage.preprocessing.size}})
+    network = recipe.outline().eval()
     with torch.device("meta"):
-        network = recipe.build(for_training=False).eval()
         features = 4 * network.encode(torch.empty(1, *size)).numel()
     weights = sum(
         4 * each.numel() * (1 + _COPIES_OF_WEIGHTS * each.requires_grad)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from mammokit.cohort.cohort import Cohort
-from mammokit.cohort.samples import Kind
+from mammokit.cohort.samples import KINDS
 from mammokit.core.errors import MammokitError
 from mammokit.inference.precision import for_features
 from mammokit.inference.prediction import choose_precision
@@ -35,7 +35,7 @@ def open_encoder(
     if str(source) in recipe_names() or Path(source).suffix in (".yaml", ".yml"):
         recipe = load_recipe(source, settings)
     else:
-        own = {"backbone": str(source), "kinds": get_args(Kind)}
+        own = {"backbone": str(source), "kinds": KINDS}
         recipe = load_recipe("dbt-risk", own | dict(settings))
     is_frozen = getattr(recipe.architecture, "frozen", False)
     if not is_frozen or any(isinstance(each, Recipe) for each in recipe.parents.values()):
