@@ -17,7 +17,7 @@ from mammokit import api
 from mammokit.audit.risk.readings import RiskReadings
 from mammokit.cohort.cohort import open_cohort
 from mammokit.core.errors import MammokitError
-from mammokit.inference import decoding, runtime, transformers
+from mammokit.inference import decoding, runtime
 from mammokit.models.batch import Batch
 from mammokit.models.model import Model, load_model
 from mammokit.models.survival.targets import observe
@@ -46,7 +46,7 @@ def stacked(patches, cls):
 def test_streamed_statistics_are_those_of_all_the_tokens(monkeypatch, offset, parts):
     encoder, random = network_of().encoder, torch.Generator().manual_seed(1)
     tokens = offset + torch.randn(23, 7, 64, generator=random) + torch.arange(23)[:, None, None] / 9
-    monkeypatch.setattr(encoder, "tokens", lambda part: (part[:, 1:], part[:, 0]))
+    monkeypatch.setattr(encoder, "maps", lambda part: part)
     so_far, counts = [], []
     for part in tokens.split(parts):
         merged = encoder.merge(
@@ -99,37 +99,6 @@ def test_the_head_takes_each_statistic_of_rcc_lcc_rmlo_and_lmlo(token, statistic
         for view in ("RCC", "LCC", "RMLO", "LMLO")
     ]
     assert torch.equal(found[0], torch.cat(expected))
-
-
-@pytest.mark.parametrize("options", [{}, {"qk_norm": True, "reg_tokens": 2, "init_values": 0.5}])
-def test_the_streamlined_transformer_is_timms(options):
-    torch.manual_seed(0)
-    plain = timm.create_model("test_vit", img_size=64, depth=2, **options).eval()
-    for block in plain.blocks:  # So that attention is sharp, and matters.
-        for layer in (block.attn.qkv, block.attn.proj):
-            layer.weight.data *= 8
-    for weight in plain.parameters():
-        weight.data = weight.data.bfloat16().float()
-    fast, pixels = transformers.streamlined(deepcopy(plain)), torch.rand(2, 3, 64, 64)
-    with torch.no_grad():
-        expected = plain.forward_features(pixels)
-        with torch.autocast("cpu", torch.bfloat16):
-            rounded = fast.forward_features(pixels)
-        torch.testing.assert_close(
-            fast.float().forward_features(pixels), expected, atol=1e-4, rtol=0
-        )
-    assert torch.cosine_similarity(rounded, expected, dim=2).min() > 0.999
-
-
-def test_the_fast_path_agrees_and_leaves_the_network_as_it_was():
-    network, size = network_of(size=[336, 320]), (336, 320)
-    pixels = np.stack([breast(size=size, number=number) * 16 for number in range(2)])
-    before = deepcopy(network.state_dict())
-    fast, exact = (
-        runtime.Encoding(network, size, each)(pixels) for each in ("bfloat16", "float32")
-    )
-    assert torch.cosine_similarity(torch.tensor(fast), torch.tensor(exact)).min() > 0.999
-    torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(

@@ -101,10 +101,15 @@ def _models() -> str:
     import timm
     import torch
 
+    from mammokit.inference.compiled import import_openvino
     from mammokit.models.model import load_model
 
     load_model("density-base")
-    return f"PyTorch {torch.__version__}, timm {timm.__version__}; density-base loads"
+    openvino = import_openvino().__version__.partition("-")[0]
+    return (
+        f"PyTorch {torch.__version__}, timm {timm.__version__}, OpenVINO {openvino}; "
+        "density-base loads"
+    )
 
 
 def _accelerator() -> str:

@@ -110,7 +110,7 @@ def predict(
 
     `explain` is a folder for pictures of where the model looked.
     """
-    _get_ready(workers)
+    _get_ready(workers, scheduler)
     from mammokit.core.output import output_folder
     from mammokit.core.table_output import output_table
 
@@ -153,7 +153,7 @@ def embed(
 
     Returns a row for each, with a `reason` if it failed. With `out`, the rows hold the features.
     """
-    _get_ready(workers)
+    _get_ready(workers, scheduler)
     from mammokit.core.table_output import output_table
     from mammokit.inference import embedding
     from mammokit.training.encoders import open_encoder
@@ -211,11 +211,12 @@ def import_mirai(
     return model
 
 
-def _get_ready(workers: int | None) -> None:
+def _get_ready(workers: int | None, scheduler: str | Path | None = None) -> None:
     from mammokit.core.runner import warm_up
 
     require_models()
-    warm_up("mammokit.imaging.preprocessing", workers)
+    if scheduler is None:
+        warm_up("mammokit.imaging.preprocessing", workers)
 
 
 @contextmanager

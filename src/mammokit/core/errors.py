@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from importlib.util import find_spec
 
-MODELS_EXTRA = ("torch", "timm", "safetensors")
+MODELS_EXTRA = ("torch", "timm", "safetensors", "openvino")
 
 
 class MammokitError(Exception):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from math import prod
-from tempfile import TemporaryFile
 from time import monotonic
 from typing import Any
 
@@ -16,20 +15,20 @@ from mammokit.cohort.archive import REPLACED, find_replaced
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, Samples, build_samples
 from mammokit.core import pools
-from mammokit.core.cache import Journal, cache_folder
+from mammokit.core.cache import Journal
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import file_state, fingerprint, hash_file
-from mammokit.core.output import writing_in
+from mammokit.core.mapped import mapped
 from mammokit.core.progress import progress
-from mammokit.core.runner import run
+from mammokit.core.runner import count_workers, run
 from mammokit.core.store import Memory, Store
 from mammokit.imaging.preprocessing import Preprocessing
 from mammokit.imaging.scans import Scan
 from mammokit.inference.decoding import Part, split_stored, stream_slices
 from mammokit.models.batch import Fetch
 
-# The network takes this many pixels at a time, while the workers decode a little way ahead.
-_PIXELS_PER_TURN = 20_000_000
+# The network takes this many pixels in a turn, while the workers decode a little way ahead.
+_PIXELS_PER_CORE = 4_000_000
 # Finished images are stored once they are this many bytes, or have waited this many seconds.
 _SHARD_BYTES, _SHARD_SECONDS = 40_000_000, 20
 CHANGED_MEANWHILE = "the file changed during the run: run the command again"
@@ -55,11 +54,8 @@ class Loaded:
     def packed(self) -> "Loaded":
         """For many passes: checked once, and mapped from one file, which memory may cache."""
         fetch, rows = self.fetcher(), len(self.samples.images)
-        with writing_in(cache_folder()), TemporaryFile(dir=cache_folder()) as file:
-            file.writelines(fetch(row).data for row in range(rows))
-            file.flush()
-            matrix = np.memmap(file, fetch(0).dtype, "c", shape=(rows, *fetch(0).shape))
-        return replace(self, matrix=np.asarray(matrix))
+        matrix = mapped(map(fetch, range(rows)), fetch(0).dtype)
+        return replace(self, matrix=matrix.reshape(rows, *fetch(0).shape))
 
 
 def _stored(store: Store | Memory, key: str) -> NDArray[Any]:
@@ -189,7 +185,8 @@ class PixelSource:
                     advance(1)
 
     def _converted(self, parts: Iterator[tuple[str, Part]]) -> Iterator[tuple[str, Part]]:
-        most = max(8, _PIXELS_PER_TURN // prod(self.preprocessing.size))
+        cores = count_workers(self.workers)
+        most = cores * max(4, _PIXELS_PER_CORE // prod(self.preprocessing.size))
         while turn := list(_taking(parts, most)):
             arrays = [part.pixels for _, part in turn if part.pixels is not None]
             if arrays:

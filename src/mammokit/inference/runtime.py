@@ -1,12 +1,11 @@
 """Where and how `encode` runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from copy import deepcopy
-from functools import cached_property, partial
-from math import prod
+from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -16,14 +15,18 @@ from mammokit.core.errors import unknown
 from mammokit.core.heap import keep_heap
 from mammokit.core.runner import count_workers
 from mammokit.imaging.frame import Size
-from mammokit.inference import tiles, transformers
+from mammokit.inference import tiles
+from mammokit.inference.compiled import Maps, compile_maps, set_aside
+from mammokit.models.backbones import Encoder
 from mammokit.models.batch import as_floats, to_device
+from mammokit.models.model import fingerprint_of
 from mammokit.models.network import Network
 from mammokit.models.resnet18 import ResNet18
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 _CARD_BYTES_PER_PIXEL = 1000
-_LARGE = 100_000  # pixels
+# Compiling takes seconds, and a trial of precision comes before the run itself.
+_COMPILED: WeakKeyDictionary[Encoder, tuple[object, Maps | None]] = WeakKeyDictionary()
 
 
 def best_device() -> torch.device:
@@ -77,36 +80,46 @@ class Encoding:
     """A network's `encode`, from stored pixels, by the fastest way at this precision."""
 
     def __init__(self, network: Network, size: Size, precision: str) -> None:
-        self._device, self._network = place(network.eval()), network
+        self._device, self._network, self._size = place(network.eval()), network, size
         self._mixed = precision == "bfloat16"
-        self._faster: Callable[[Any], torch.nn.Module] | None = None
-        if not self._mixed and is_tiled(network, size):
-            self._faster = tiles.TiledResNet
-        elif self._mixed and self._device.type == "cpu" and prod(size) > _LARGE:
-            is_fit = transformers.fits(getattr(network.encoder, "backbone", None))
-            self._faster = transformers.streamlined if is_fit else None
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
-        if self._faster:
-            return self._image_by_image(pixels)
+        if self._faster_maps:
+            return self._image_by_image(self._faster_maps, pixels)
         step = max(1, pixels_at_once(self._device) // pixels[0].size)
         parts = np.split(pixels, range(step, len(pixels), step))
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            return torch.cat([self._encode(self._network, part) for part in parts]).cpu().numpy()
-
-    def _encode(self, network: Network, pixels: NDArray[Any]) -> torch.Tensor:
-        with torch.inference_mode(), torch.autocast(self._device.type, torch.bfloat16, self._mixed):
-            return network.encode(as_floats(to_device(pixels, self._device))).float()
+        with (
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+            torch.inference_mode(),
+            torch.autocast(self._device.type, torch.bfloat16, self._mixed),
+        ):
+            floats = (as_floats(to_device(part, self._device)) for part in parts)
+            return torch.cat([self._network.encode(each).float() for each in floats]).cpu().numpy()
 
     @cached_property
-    def _rebuilt(self) -> Network:
-        network: Any = deepcopy(self._network)
-        network.encoder.backbone = self._faster and self._faster(network.encoder.backbone)
-        return network
+    def _faster_maps(self) -> Maps | None:
+        encoder, cores = self._network.encoder, torch.get_num_threads()
+        if self._device.type != "cpu" or not isinstance(encoder, Encoder):
+            return None
+        if not self._mixed:
+            return tiles.tiled(encoder).maps if is_tiled(self._network, self._size) else None
+        made_for = fingerprint_of(encoder), self._size, cores
+        if _COMPILED.get(encoder, [None])[0] != made_for:
+            _COMPILED[encoder] = made_for, compile_maps(encoder, self._size, cores)
+        if maps := _COMPILED[encoder][1]:
+            set_aside(encoder)
+        return maps
 
-    def _image_by_image(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
-        """A tile's steps, or a head's, are too small to share out, so each core takes an image."""
-        cores, encode = torch.get_num_threads(), partial(self._encode, self._rebuilt)
+    def _image_by_image(self, maps: Maps, pixels: NDArray[Any]) -> NDArray[np.float32]:
+        """Each core takes an image, so none waits for another after every layer."""
+        encoder: Any = self._network.encoder
+
+        @torch.inference_mode()
+        def encode(stored: NDArray[Any]) -> torch.Tensor:
+            image = as_floats(torch.from_numpy(stored))
+            return encoder.summarise(maps(image), image)
+
+        cores = torch.get_num_threads()
         with (
             threads(1),
             ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool,

@@ -6,6 +6,7 @@ products by Winograd's F(4 × 4, 3 × 3) (Lavin and Gray, 2016).
 """
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from mammokit.imaging.frame import Size
+from mammokit.models.backbones import Encoder
 from mammokit.models.resnet18 import Block, ResNet18
 
 _TILE = 4
@@ -39,6 +41,12 @@ _WINDOWS_AT_ONCE = 512
 def fits(size: Size) -> bool:
     """Every map must hold whole tiles."""
     return all(length % (32 * _TILE) == 0 for length in size) and size[0] * size[1] >= 512 * 512
+
+
+def tiled(encoder: Encoder) -> Encoder:
+    copy = deepcopy(encoder)
+    copy.backbone = TiledResNet(copy.backbone)
+    return copy
 
 
 class _Map(NamedTuple):

@@ -30,17 +30,21 @@ class TokenEncoder(Encoder):
         self.features = self.features if self.stages else self.backbone.num_features
         self.register_buffer("patches", torch.tensor(0))
         if for_training:
-            self.patches.fill_(self.check_fits(size, settings.backbone, self.tokens)[0].shape[1])
+            maps = self.check_fits(size, settings.backbone, self.maps)
+            self.patches.fill_(self._tokens(maps)[0].shape[1])
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        patches, cls = (each.float() for each in self.tokens(pixels))
+    def maps(self, pixels: Tensor) -> Tensor:
+        """After the last normalisation, in the backbone's own layout."""
+        return self.backbone.forward_features(self._normalised(pixels))
+
+    def summarise(self, maps: Tensor, pixels: Tensor) -> Tensor:
+        patches, cls = self._tokens(maps.float())
         deviation, mean = torch.std_mean(patches, dim=1, correction=min(1, patches.shape[1] - 1))
         of_patches = mean, deviation, patches.amin(dim=1), patches.amax(dim=1)
         return torch.cat([*of_patches, cls, torch.zeros_like(cls), cls, cls], dim=1)
 
-    def tokens(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """[slice, patch, channel] and [slice, channel], after the last normalisation."""
-        tokens = self.backbone.forward_features(self._normalised(pixels))
+    def _tokens(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """[slice, patch, channel] and [slice, channel]."""
         if tokens.ndim == 4:
             is_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
             tokens = (tokens if is_last else tokens.movedim(1, -1)).flatten(1, 2)

@@ -1,0 +1,85 @@
+"""An encoder's maps in bfloat16 on a processor, through OpenVINO, which fuses their layers."""
+
+import sys
+from collections.abc import Callable
+from threading import local
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mammokit.core.heap import release_heap
+from mammokit.core.mapped import mapped
+from mammokit.core.progress import log
+from mammokit.imaging.frame import Size
+from mammokit.models.backbones import Encoder
+
+Maps = Callable[[Tensor], Tensor]
+# Rounding stays well under this. A layer that was translated wrongly does not.
+_MOST_RELATIVE_ERROR = 0.2
+_LARGE_BYTES = 50_000_000
+
+
+def import_openvino() -> ModuleType:
+    # With this module at hand, the import alone reports to Intel. Without it there is a stub.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    import openvino
+
+    return openvino
+
+
+def compile_maps(encoder: Encoder, size: Size, cores: int) -> Maps | None:
+    """For one image at a time on each core. None if OpenVINO cannot do what PyTorch does."""
+    noise = torch.rand(1, *size, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        expected = encoder.maps(noise)
+        try:
+            maps = _Compiled(encoder, noise, cores)
+            error = (maps(noise).view_as(expected) - expected).norm()
+        except Exception:  # The exporter and OpenVINO each have errors of their own.
+            error = torch.tensor(torch.nan)
+    if error <= _MOST_RELATIVE_ERROR * expected.norm():
+        return maps
+    log.info("OpenVINO cannot run this encoder, so PyTorch will, more slowly.")
+    return None
+
+
+def set_aside(encoder: Encoder) -> None:
+    """A compiled encoder has weights of its own, so PyTorch's can wait on disk."""
+    weights = [w for w in encoder.parameters() if w.is_contiguous() and w.dtype == torch.float32]
+    if sum(each.nbytes for each in weights) > _LARGE_BYTES:
+        flat = torch.from_numpy(mapped((each.detach().numpy() for each in weights), "float32"))
+        for weight, values in zip(weights, flat.split([w.numel() for w in weights]), strict=True):
+            weight.data = values.view(weight.shape)
+        release_heap()
+
+
+class _MapsOnly(nn.Module):
+    """What follows the maps takes no time, and is kept in float32."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.encoder.maps(pixels)
+
+
+class _Compiled:
+    def __init__(self, encoder: Encoder, image: Tensor, cores: int) -> None:
+        openvino = import_openvino()
+        graph = openvino.convert_model(torch.export.export(_MapsOnly(encoder), (image,)))
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16",
+            "INFERENCE_NUM_THREADS": cores,
+            "NUM_STREAMS": cores,
+            "ENABLE_CPU_PINNING": False,  # Two runs would be pinned to the same cores.
+        }
+        self._model = openvino.Core().compile_model(graph, "CPU", settings)
+        self._of_thread: Any = local()
+
+    def __call__(self, image: Tensor) -> Tensor:
+        if not hasattr(self._of_thread, "request"):
+            self._of_thread.request = self._model.create_infer_request()
+        return torch.from_numpy(self._of_thread.request.infer(image.numpy())[0])
