@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -238,3 +240,22 @@ def test_a_damaged_or_newer_model_is_refused(model, tmp_path, file, content, mes
     (tmp_path / "model" / file).write_text(content)
     with pytest.raises(MammokitError, match=message):
         load_model(tmp_path / "model")
+
+
+def test_narrow_strided_layers_train_without_corrupting_memory():
+    """As plain convolutions, these end the process under AVX-512."""
+    script = """
+import itertools, torch
+from mammokit.models.backbones import BackboneSettings, Encoder
+from mammokit.models.convolutions import convolution
+timms = Encoder(BackboneSettings(backbone="repvgg_a0"), (32, 32), for_training=False)
+layers = [convolution(8, 16, 1, 2), timms.backbone.stem.conv_1x1.conv]
+for layer, rows, columns in itertools.product(layers, (8, 26, 64), (6, 13, 52)):
+    layer.to(memory_format=torch.channels_last).zero_grad()
+    x = torch.randn(16, layer.in_channels, rows, columns).to(memory_format=torch.channels_last)
+    y = layer(x.requires_grad_())
+    y.backward(slope := torch.randn_like(y))
+    expected = torch.einsum("nohw,nchw->oc", slope, x[:, :, ::2, ::2])
+    torch.testing.assert_close(layer.weight.grad[:, :, 0, 0], expected, atol=0.01, rtol=0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

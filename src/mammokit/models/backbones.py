@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from mammokit.core.errors import MammokitError
 from mammokit.core.settings import Settings
 from mammokit.imaging.frame import Size
+from mammokit.models.convolutions import made_safe
 from mammokit.models.plain_cnn import plain_cnn
 from mammokit.models.preact_resnet import preact_resnet34
 from mammokit.models.resnet18 import ResNet18
@@ -205,4 +206,4 @@ def _from_timm(settings: BackboneSettings, size: Size, pretrained: bool | Path) 
             f"The backbone {name} could not be made: {error}\nWithout a connection to Hugging "
             "Face, give its weights with --set pretrained=FOLDER."
         ) from None
-    return backbone
+    return made_safe(backbone)

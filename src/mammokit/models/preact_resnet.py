@@ -4,25 +4,13 @@ from math import gcd
 
 from torch import Tensor, nn
 
+from mammokit.models.convolutions import convolution
+
 BLOCKS_PER_STAGE = (3, 4, 6, 3)
 
 
 def _activation(channels: int, groups: int) -> nn.Sequential:
     return nn.Sequential(nn.GroupNorm(gcd(groups, channels), channels), nn.ReLU(inplace=True))
-
-
-class _Convolution(nn.Conv2d):
-    def forward(self, x: Tensor) -> Tensor:
-        if self.kernel_size != (1, 1):
-            return super().forward(x)
-        # The same sums. With a stride, the gradient can corrupt the heap under AVX-512.
-        return nn.functional.conv2d(x[:, :, :: self.stride[0], :: self.stride[1]], self.weight)
-
-
-def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
-    layer = _Convolution(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
-    return layer
 
 
 class Block(nn.Module):

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from mammokit.models.preact_resnet import convolution
+from mammokit.models.convolutions import convolution
 
 
 class Block(nn.Module):
