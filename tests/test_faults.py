@@ -186,7 +186,7 @@ def test_sigterm_stores_the_features_in_hand(small, tmp_path, mammokit, monkeypa
             signal.raise_signal(signal.SIGTERM)
         return encode(own, pixels)
 
-    monkeypatch.setattr(images, "_PIXELS_PER_TURN", 1)
+    monkeypatch.setattr(images, "_PIXELS_PER_CORE", 1)
     monkeypatch.setattr(runtime.Encoding, "__call__", counted)
     assert mammokit(*line)[0] == 143 and not left_over(tmp_path)
     assert mammokit(*line)[0] == 0

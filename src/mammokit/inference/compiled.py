@@ -5,20 +5,24 @@ from collections.abc import Callable
 from threading import local
 from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
 from mammokit.core.heap import release_heap
-from mammokit.core.mapped import mapped
+from mammokit.core.mapped import page_out, set_aside
 from mammokit.core.progress import log
 from mammokit.imaging.frame import Size
 from mammokit.models.backbones import Encoder
+from mammokit.models.model import fingerprint_of
 
 Maps = Callable[[Tensor], Tensor]
 # Rounding stays well under this. A layer that was translated wrongly does not.
 _MOST_RELATIVE_ERROR = 0.2
 _LARGE_BYTES = 50_000_000
+# Compiling takes seconds, and a trial of precision comes before the run itself.
+_KEPT: WeakKeyDictionary[Encoder, tuple[object, Maps | None]] = WeakKeyDictionary()
 
 
 def import_openvino() -> ModuleType:
@@ -31,9 +35,30 @@ def import_openvino() -> ModuleType:
 
 def compile_maps(encoder: Encoder, size: Size, cores: int) -> Maps | None:
     """For one image at a time on each core. None if OpenVINO cannot do what PyTorch does."""
+    made_for = fingerprint_of(encoder), size, cores
+    if encoder not in _KEPT or _KEPT[encoder][0] != made_for:
+        _set_weights_aside(encoder)
+        _KEPT[encoder] = made_for, _checked(encoder, size, cores)
+        page_out()
+        release_heap()
+    return _KEPT[encoder][1]
+
+
+def _set_weights_aside(encoder: Encoder) -> None:
+    """OpenVINO makes weights of its own, so a large encoder's can wait on disk."""
+    weights = [w for w in encoder.parameters() if w.is_contiguous() and w.dtype == torch.float32]
+    if sum(each.nbytes for each in weights) > _LARGE_BYTES:
+        memory = set_aside(each.detach().numpy() for each in weights)
+        parts = torch.frombuffer(memory, dtype=torch.float32).split([w.numel() for w in weights])
+        for weight, values in zip(weights, parts, strict=True):
+            weight.data = values.view(weight.shape)
+
+
+def _checked(encoder: Encoder, size: Size, cores: int) -> Maps | None:
     noise = torch.rand(1, *size, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         expected = encoder.maps(noise)
+        release_heap()
         try:
             maps = _Compiled(encoder, noise, cores)
             error = (maps(noise).view_as(expected) - expected).norm()
@@ -43,16 +68,6 @@ def compile_maps(encoder: Encoder, size: Size, cores: int) -> Maps | None:
         return maps
     log.info("OpenVINO cannot run this encoder, so PyTorch will, more slowly.")
     return None
-
-
-def set_aside(encoder: Encoder) -> None:
-    """A compiled encoder has weights of its own, so PyTorch's can wait on disk."""
-    weights = [w for w in encoder.parameters() if w.is_contiguous() and w.dtype == torch.float32]
-    if sum(each.nbytes for each in weights) > _LARGE_BYTES:
-        flat = torch.from_numpy(mapped((each.detach().numpy() for each in weights), "float32"))
-        for weight, values in zip(weights, flat.split([w.numel() for w in weights]), strict=True):
-            weight.data = values.view(weight.shape)
-        release_heap()
 
 
 class _MapsOnly(nn.Module):

@@ -54,7 +54,7 @@ class Loaded:
     def packed(self) -> "Loaded":
         """For many passes: checked once, and mapped from one file, which memory may cache."""
         fetch, rows = self.fetcher(), len(self.samples.images)
-        matrix = mapped(map(fetch, range(rows)), fetch(0).dtype)
+        matrix = np.frombuffer(mapped(map(fetch, range(rows))), fetch(0).dtype)
         return replace(self, matrix=matrix.reshape(rows, *fetch(0).shape))
 
 

@@ -5,28 +5,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from mammokit.core.errors import unknown
-from mammokit.core.heap import keep_heap
+from mammokit.core.heap import keep_heap, release_heap
 from mammokit.core.runner import count_workers
 from mammokit.imaging.frame import Size
 from mammokit.inference import tiles
-from mammokit.inference.compiled import Maps, compile_maps, set_aside
+from mammokit.inference.compiled import Maps, compile_maps
 from mammokit.models.backbones import Encoder
 from mammokit.models.batch import as_floats, to_device
-from mammokit.models.model import fingerprint_of
 from mammokit.models.network import Network
 from mammokit.models.resnet18 import ResNet18
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 _CARD_BYTES_PER_PIXEL = 1000
-# Compiling takes seconds, and a trial of precision comes before the run itself.
-_COMPILED: WeakKeyDictionary[Encoder, tuple[object, Maps | None]] = WeakKeyDictionary()
 
 
 def best_device() -> torch.device:
@@ -103,12 +99,7 @@ class Encoding:
             return None
         if not self._mixed:
             return tiles.tiled(encoder).maps if is_tiled(self._network, self._size) else None
-        made_for = fingerprint_of(encoder), self._size, cores
-        if _COMPILED.get(encoder, [None])[0] != made_for:
-            _COMPILED[encoder] = made_for, compile_maps(encoder, self._size, cores)
-        if maps := _COMPILED[encoder][1]:
-            set_aside(encoder)
-        return maps
+        return compile_maps(encoder, self._size, cores)
 
     def _image_by_image(self, maps: Maps, pixels: NDArray[Any]) -> NDArray[np.float32]:
         """Each core takes an image, so none waits for another after every layer."""
@@ -124,7 +115,9 @@ class Encoding:
             threads(1),
             ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool,
         ):
-            return torch.cat(list(pool.map(encode, pixels[:, None]))).numpy()
+            features = torch.cat(list(pool.map(encode, pixels[:, None])))
+        release_heap()  # Each thread had a heap of its own.
+        return features.numpy()
 
 
 def check_precision(precision: str) -> None:

@@ -14,6 +14,7 @@ from mammokit.cohort.samples import Inputs
 from mammokit.core import registry
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import fingerprint, hash_bytes
+from mammokit.core.mapped import page_out
 from mammokit.core.output import read_description, write_json
 from mammokit.core.settings import Settings
 from mammokit.core.vocabulary import VOLUME
@@ -171,10 +172,12 @@ class Model:
 
 def fingerprint_of(module: torch.nn.Module) -> str:
     """Of its layers and their weights."""
-    tensors = {
-        name: hash_bytes(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-        for name, tensor in module.state_dict().items()
-    }
+    tensors = {}
+    for name, tensor in module.state_dict().items():
+        tensors[name] = hash_bytes(
+            tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data
+        )
+        page_out()
     return fingerprint(repr(module), tensors)
 
 

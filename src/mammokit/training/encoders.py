@@ -9,7 +9,7 @@ from mammokit.cohort.samples import KINDS
 from mammokit.core.errors import MammokitError
 from mammokit.inference.precision import for_features
 from mammokit.inference.prediction import choose_precision
-from mammokit.models.model import BUILT_IN, Model, load_model
+from mammokit.models.model import Model, is_model, load_model
 from mammokit.training.recipe import Recipe, load_recipe, recipe_names
 from mammokit.training.starting import seeded, untrained
 
@@ -26,16 +26,18 @@ def open_encoder(
 
     With it comes the precision. `auto` is that of `predict` or `train`, which will read the store.
     """
-    if isinstance(source, Model) or Path(source).is_dir() or (BUILT_IN / source).is_dir():
+    name = "" if isinstance(source, Model) else str(source)
+    is_recipe = name in recipe_names() or name.endswith((".yaml", ".yml"))
+    if isinstance(source, Model) or is_model(source) or (Path(source).is_dir() and not is_recipe):
         if settings:
             raise MammokitError("--set is for a recipe or a timm name. A model's encoder is fixed.")
         model = load_model(source).for_kinds(kinds).for_known_kinds()
         model.description.task.check_answers()
         return model, choose_precision(model, cohort, precision, workers)
-    if str(source) in recipe_names() or Path(source).suffix in (".yaml", ".yml"):
+    if is_recipe:
         recipe = load_recipe(source, settings)
     else:
-        own = {"backbone": str(source), "kinds": KINDS}
+        own = {"backbone": name, "kinds": KINDS}
         recipe = load_recipe("dbt-risk", own | dict(settings))
     is_frozen = getattr(recipe.architecture, "frozen", False)
     if not is_frozen or any(isinstance(each, Recipe) for each in recipe.parents.values()):

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -158,6 +159,7 @@ def _train_member(
     asked = settings.precision if encoded else "float32"
     precision = for_features(model, train_part, asked, workers)
 
+    @cache
     def source() -> PixelSource:
         if encoded:
             return FeatureSource(model, workers, precision)
