@@ -1,6 +1,7 @@
 """The networks that read priors, what they are shown, and how they are judged. Nothing learns."""
 
 from dataclasses import replace
+from itertools import product
 from math import cos, sin
 
 import numpy as np
@@ -19,7 +20,7 @@ from mammokit.cohort.labels.verdict import CLEARED, DETECTED, EXCLUDED, INTERVAL
 from mammokit.cohort.samples import Inputs, build_samples
 from mammokit.cohort.schema import conform
 from mammokit.core.errors import MammokitError
-from mammokit.inference import prediction
+from mammokit.inference import parts, prediction
 from mammokit.inference.explanation import write_explanations
 from mammokit.models.batch import Batch
 from mammokit.models.longitudinal import time_code
@@ -502,12 +503,57 @@ def test_a_woman_needs_a_prior_of_both_breasts(clinic):
 def test_maps_that_are_not_stored_give_the_same_answers(clinic, monkeypatch, empty_cache):
     model = new_model("lmv-net")
     with monkeypatch.context() as patch:
-        patch.setattr(prediction, "MOST_STORED_BYTES", 0)
-        patch.setattr(prediction, "_HELD_BYTES", 1)
+        patch.setattr(parts, "MOST_STORED_BYTES", 0)
+        patch.setattr(parts, "_HELD_BYTES", 1)
         in_parts = predict(model, clinic)
     assert not [path for path in empty_cache.glob("features/**/*") if path.is_file()]
     pd.testing.assert_frame_equal(in_parts, predict(model, clinic), rtol=1e-4)
     assert [path for path in empty_cache.glob("features/**/*") if path.is_file()]
+
+
+def test_scoring_in_parts_goes_on_where_it_stopped(clinic, monkeypatch, empty_cache, tmp_path):
+    monkeypatch.setattr(parts, "MOST_STORED_BYTES", 0)
+    monkeypatch.setattr(parts, "_HELD_BYTES", 1)
+    model, answer, asked = new_model("lmv-net"), prediction.answer, []
+
+    def counted(model, part, *others):
+        asked.append(part.exams["patient_id"].iloc[0])
+        if len(asked) == 3:
+            raise KeyboardInterrupt
+        return answer(model, part, *others)
+
+    monkeypatch.setattr(prediction, "answer", counted)
+    with pytest.raises(KeyboardInterrupt):
+        predict(model, clinic)
+    resumed = predict(model, clinic)
+    assert not set(asked[:2]) & set(asked[2:])
+
+    model.network.last_layer.bias.data += 1
+    assert (predict(model, clinic)["score"] > resumed["score"]).sum() == resumed["score"].count()
+    model.network.last_layer.bias.data -= 1
+    monkeypatch.setenv("MAMMOKIT_CACHE", str(tmp_path / "another"))
+    pd.testing.assert_frame_equal(resumed, predict(model, clinic))
+
+
+def test_a_part_is_scored_again_when_an_image_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "MOST_STORED_BYTES", 0)
+    model, scores = new_model("lmv-net"), []
+    for number in (0, 1):
+        for year, name in product((2020, 2021), FOUR):
+            place = {"ImageLaterality": name[0], "ViewPosition": name[1:], "PatientID": "one"}
+            visit = {"StudyDate": f"{year}0101", "StudyInstanceUID": f"2.25.{year}"}
+            uid = f"2.25.{year}{FOUR.index(name)}"
+            pixels = breast(number=number + FOUR.index(name) + year)
+            write_dicom(tmp_path / f"{year}{name}", pixels, SOPInstanceUID=uid, **place, **visit)
+        scores.append(api.predict(model, tmp_path)["score"].dropna().item())
+    assert scores[0] != scores[1]
+
+
+@torch.no_grad()
+def test_only_the_attention_block_takes_bfloat16():
+    network, batch = new_model("lmv-net").network, two_breasts()
+    exact, mixed = logits(network, batch), logits(network, replace(batch, mixed=True))
+    assert mixed.dtype == torch.float32 and 0 < (mixed - exact).abs().max() < 0.01
 
 
 @pytest.mark.parametrize(

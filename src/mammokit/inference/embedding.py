@@ -7,7 +7,8 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import why_unusable
 from mammokit.core.errors import MammokitError
 from mammokit.inference.features import PHANTOM_MODEL, for_each_member
-from mammokit.inference.prediction import real_images_refused, unstored_bytes
+from mammokit.inference.parts import unstored_bytes
+from mammokit.inference.prediction import real_images_refused
 from mammokit.models.model import Model
 
 COLUMNS = ["patient_id", "exam_id", "image_id", "side", "view", "kind", "path"]

@@ -13,16 +13,15 @@ LEAST_COSINE = 0.999
 _TRIAL_IMAGES = 4
 
 
-def could_be_faster(model: Model, precision: str) -> bool:
+def could_be_faster(precision: str) -> bool:
     """Whether `precision` leaves the choice open, and there is anything to gain."""
     runtime.check_precision(precision)
-    is_tiled = runtime.is_tiled(model.members[0], model.description.preprocessing.size)
-    return precision == "auto" and not is_tiled and runtime.has_bfloat16(runtime.best_device())
+    return precision == "auto" and runtime.has_bfloat16(runtime.best_device())
 
 
 def for_features(model: Model, cohort: Cohort, precision: str, workers: int | None) -> str:
     """Where there are no answers to compare yet, the features of a few slices are."""
-    if not could_be_faster(model, precision):
+    if not could_be_faster(precision):
         return precision.replace("auto", "float32")
     preprocessing, images = model.description.preprocessing, cohort.images
     images = images[images["selected"] & images["kind"].isin(model.description.inputs.kinds)]

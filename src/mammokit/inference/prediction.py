@@ -1,6 +1,5 @@
 """The predictions table: one row per exam, scored or with a reason."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,23 +10,21 @@ from mammokit.cohort.archive import unreadable_images
 from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, why_unusable
 from mammokit.core.errors import MammokitError
-from mammokit.core.progress import progress
 from mammokit.core.table_output import write_table
 from mammokit.inference import visits
 from mammokit.inference.explanation import write_explanations
 from mammokit.inference.features import PHANTOM_MODEL, for_each_member
 from mammokit.inference.images import Loaded, hash_images
 from mammokit.inference.outputs import run_head
+from mammokit.inference.parts import SavedRows, journal_of, manageable_parts, unstored_bytes
 from mammokit.inference.precision import could_be_faster
 from mammokit.inference.saliency import check_explainable
-from mammokit.models.maps import MapEncoder
 from mammokit.models.model import Model
 from mammokit.models.network import concatenate
 
 # The most that bfloat16 may move an answer on the trial exams, if it is to be used unasked.
 AGREEMENT = 0.003
 _TRIAL_WOMEN = 8
-MOST_STORED_BYTES, _HELD_BYTES = 200_000, 300_000_000
 
 
 def predict(
@@ -40,16 +37,23 @@ def predict(
     precision = choose_precision(model, cohort, precision, workers)
     parts, maps, drivers = [], [], []
     is_history = model.description.architecture.takes_any_history
-    for part in _manageable_parts(model, cohort):
+    journal = journal_of(model, precision) if unstored_bytes(model) and not pictures else None
+    for part in manageable_parts(model, cohort):
+        saved = SavedRows(journal, model, part, workers) if journal else None
+        if saved and (rows := saved.get()) is not None:
+            parts.append(rows)
+            continue
         answers, loaded = answer(model, part, precision, workers)
         if is_history and model.description.inputs.priors:
             answers = answers.join(visits.trend(loaded[0].samples, answers))
-        parts.append(_rows(model, part, answers, loaded[0], workers))
+        parts.append(_rows(part, answers, loaded[0]))
+        if saved:
+            saved.put(parts[-1], loaded[0])
         if pictures:
             maps.append(write_explanations(model, part, loaded[0].samples, pictures, workers))
         if pictures and is_history:
             fewer, left_out = visits.without_each_breast(loaded[0].samples)
-            without = _columns(model, [replace(each, samples=fewer) for each in loaded])
+            without = _columns(model, [replace(each, samples=fewer) for each in loaded], precision)
             drivers.append(visits.drivers(left_out, without, answers))
         del loaded
     if pictures:
@@ -59,32 +63,18 @@ def predict(
     table = pd.concat(parts).reindex(cohort.exams["exam_id"])
     if table["reason"].notna().all() and table["reason"].str.contains(PHANTOM_MODEL).any():
         raise real_images_refused(cohort)
+    is_seen = table["patient_id"].isin(seen_women(model, cohort, workers))
+    table.insert(table.columns.get_loc("reason") + 1, "seen_in_training", is_seen)
     table = pd.concat([table, _strays(cohort.images)], ignore_index=True)
     return table.astype({"reason": "string", "skipped": "string"})
 
 
-def _manageable_parts(model: Model, cohort: Cohort) -> Iterator[Cohort]:
-    """Whole feature maps are not stored, so only a few women's are held at a time."""
-    if not (size := unstored_bytes(model)):
-        yield cohort
-        return
-    images = cohort.images[cohort.images["selected"]].groupby("patient_id").size()
-    images = images.reindex(cohort.exams["patient_id"].unique(), fill_value=0)
-    with progress("Scoring", len(images)) as advance:
-        for _, women in images.groupby(images.cumsum() * size * len(model.members) // _HELD_BYTES):
-            yield cohort.of_women(women.index)
-            advance(len(women))
-
-
-def _rows(
-    model: Model, cohort: Cohort, answers: pd.DataFrame, loaded: Loaded, workers: int | None
-) -> pd.DataFrame:
+def _rows(cohort: Cohort, answers: pd.DataFrame, loaded: Loaded) -> pd.DataFrame:
     samples = loaded.samples
     table = cohort.exams[["patient_id", "exam_id"]].set_index("exam_id", drop=False)
     table["reason"] = samples.reasons.astype("string")
     if "reason" in answers:
         table["reason"] = table["reason"].fillna(answers.pop("reason").astype("string"))
-    table["seen_in_training"] = table["patient_id"].isin(seen_women(model, cohort, workers))
     table = table.join(answers)
     used = pd.Series(samples.present.sum(axis=(1, 2, 3))).groupby(samples.table["exam_id"]).sum()
     table["n_images"] = used.reindex(table.index, fill_value=0)
@@ -103,21 +93,22 @@ def answer(
         precision,
         keep=keep and not unstored_bytes(model),
     )
-    return _columns(model, loaded), loaded
+    return _columns(model, loaded, precision), loaded
 
 
-def _columns(model: Model, loaded: list[Loaded]) -> pd.DataFrame:
-    outputs = concatenate(list(map(partial(run_head, drop=["features"]), model.members, loaded)))
+def _columns(model: Model, loaded: list[Loaded], precision: str) -> pd.DataFrame:
+    head = partial(run_head, drop=["features"], mixed=precision == "bfloat16")
+    outputs = concatenate(list(map(head, model.members, loaded)))
     samples = pd.concat([each.samples.table for each in loaded], ignore_index=True)
     return model.description.task.columns(outputs, samples, model.description.trusted_calibration)
 
 
 def choose_precision(model: Model, cohort: Cohort, precision: str, workers: int | None) -> str:
     """`auto` is bfloat16 only if the model learned from that, or a trial shows that it agrees."""
-    if could_be_faster(model, precision) and model.description.precision == "bfloat16":
+    if could_be_faster(precision) and model.description.precision == "bfloat16":
         return "bfloat16"
     women = cohort.images.loc[cohort.images["selected"], "patient_id"].unique()
-    if not could_be_faster(model, precision) or len(women) < 8 * _TRIAL_WOMEN:
+    if not could_be_faster(precision) or len(women) < 8 * _TRIAL_WOMEN:
         return precision.replace("auto", "float32")
     trial = cohort.of_women(women[:: len(women) // _TRIAL_WOMEN])
     exact, fast = (
@@ -126,13 +117,6 @@ def choose_precision(model: Model, cohort: Cohort, precision: str, workers: int 
     )
     agrees = len(exact) and model.description.task.difference(exact, fast) <= AGREEMENT
     return "bfloat16" if agrees else "float32"
-
-
-def unstored_bytes(model: Model) -> int:
-    """Of an image's features, if an archive's would fill the disk; else 0."""
-    encoder = model.members[0].encoder
-    size = 4 * encoder.values if isinstance(encoder, MapEncoder) else 0
-    return size if size > MOST_STORED_BYTES else 0
 
 
 def real_images_refused(cohort: Cohort) -> MammokitError:

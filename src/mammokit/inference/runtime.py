@@ -16,6 +16,7 @@ from mammokit.core.runner import count_workers
 from mammokit.imaging.frame import Size
 from mammokit.inference import tiles
 from mammokit.inference.compiled import Maps, compile_maps
+from mammokit.inference.products import FastProducts
 from mammokit.models.backbones import Encoder
 from mammokit.models.batch import as_floats, to_device
 from mammokit.models.network import Network
@@ -66,12 +67,6 @@ def pixels_at_once(device: torch.device) -> int:
     return 600_000 if device.type == "cpu" else 8_000_000
 
 
-def is_tiled(network: Network, size: Size) -> bool:
-    """Whether float32 runs in tiles, which pay on a processor once images are large."""
-    backbone = getattr(network.encoder, "backbone", None)
-    return best_device().type == "cpu" and isinstance(backbone, ResNet18) and tiles.fits(size)
-
-
 class Encoding:
     """A network's `encode`, from stored pixels, by the fastest way at this precision."""
 
@@ -88,6 +83,7 @@ class Encoding:
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
             torch.inference_mode(),
             torch.autocast(self._device.type, torch.bfloat16, self._mixed),
+            FastProducts(),
         ):
             floats = (as_floats(to_device(part, self._device)) for part in parts)
             return torch.cat([self._network.encode(each).float() for each in floats]).cpu().numpy()
@@ -98,7 +94,8 @@ class Encoding:
         if self._device.type != "cpu" or not isinstance(encoder, Encoder):
             return None
         if not self._mixed:
-            return tiles.tiled(encoder).maps if is_tiled(self._network, self._size) else None
+            is_tiled = isinstance(encoder.backbone, ResNet18) and tiles.fits(self._size)
+            return tiles.tiled(encoder).maps if is_tiled else None
         return compile_maps(encoder, self._size, cores)
 
     def _image_by_image(self, maps: Maps, pixels: NDArray[Any]) -> NDArray[np.float32]:

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from mammokit.imaging.frame import Size
+from mammokit.inference.products import PAYS, each_linear, linear
 from mammokit.models.backbones import Encoder
 from mammokit.models.resnet18 import Block, ResNet18
 
@@ -36,10 +37,11 @@ _FROM_POINTS = torch.tensor([
 _FACTORS = np.random.default_rng(0).integers(2**63, size=64, dtype=np.uint64) * 2 + 1
 _STEM_TILE = 16  # pixels of the stem's output, each four of the image's
 _WINDOWS_AT_ONCE = 512
+_TILES_AT_ONCE = 512 if PAYS else 64  # A call of oneDNN's costs more than leaving the cache.
 
 
 def fits(size: Size) -> bool:
-    """Every map must hold whole tiles."""
+    """Every map must hold whole tiles, and they pay only once images are large."""
     return all(length % (32 * _TILE) == 0 for length in size) and size[0] * size[1] >= 512 * 512
 
 
@@ -103,7 +105,9 @@ class _Convolution:
         self.size, self.stride = fused.kernel_size[0], fused.stride[0]
         self.kernel = fused.weight.permute(2, 3, 1, 0).flatten(0, 1).contiguous()
         if self.stride == 1:
-            self.kernel = _transform(_KERNEL_TO_POINTS, self.kernel)
+            self.kernel = _transform(_KERNEL_TO_POINTS, self.kernel).mT.contiguous()
+        else:
+            self.kernel = self.kernel.flatten(0, 1).T.contiguous()
 
     def __call__(self, x: _Map, shortcut: _Map | None = None) -> _Map:
         return self._winograd(x, shortcut) if self.stride == 1 else self._strided(x)
@@ -113,7 +117,7 @@ class _Convolution:
         result, values = _tiled(len(windows), which, 1, len(self.bias))
         for part in _parts(len(windows), _WINDOWS_AT_ONCE):
             taken = x.take(windows[part]).flatten(1)
-            torch.addmm(self.bias, taken, self.kernel.flatten(0, 1), out=values[part, 0])
+            values[part, 0] = linear(taken, self.kernel, self.bias)
         return result
 
     def _winograd(self, x: _Map, shortcut: _Map | None) -> _Map:
@@ -122,10 +126,11 @@ class _Convolution:
             windows = np.concatenate([windows, shortcut.windows(_TILE, _TILE, 0)], axis=2)
         windows, which = _distinct(windows)
         result, values = _tiled(len(windows), which, _TILE, len(self.bias))
-        # Narrow layers are fastest within the cache, and wide ones reading their kernels seldom.
-        for part in _parts(len(windows), max(64, len(self.bias))):
+        # Wide layers are fastest when they read their kernels seldom.
+        for part in _parts(len(windows), max(_TILES_AT_ONCE, len(self.bias))):
             tiles = x.take(windows[part, :points].T)  # [point, tile, channel]
-            pixels = _transform(_FROM_POINTS, _transform(_TO_POINTS, tiles) @ self.kernel)
+            products = each_linear(_transform(_TO_POINTS, tiles), self.kernel)
+            pixels = _transform(_FROM_POINTS, products)
             torch.add(pixels.transpose(0, 1), self.bias, out=values[part])
             if shortcut:
                 values[part] += shortcut.take(windows[part, points:])
@@ -178,7 +183,7 @@ class TiledResNet(nn.Module):
         for at, (is_top, is_left, data) in enumerate(seen):
             patch = torch.tensor(np.frombuffer(data, np.float32))
             taps = patch.view(side, side).unfold(0, 7, 2).unfold(1, 7, 2).flatten(2)
-            fine = taps @ self.stem.kernel[:, 0]
+            fine = linear(taps, self.stem.kernel)
             if is_top:  # The maximum's padding.
                 fine[0] = -torch.inf
             if is_left:

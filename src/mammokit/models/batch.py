@@ -26,6 +26,7 @@ class Batch:
     slices: list[int] | None = None  # of each image, if any is a volume; `images` then has them all
     boxes: Tensor | None = None  # [image, row, column], 1 within a finding's box
     kinds: Tensor | None = None  # [image], into KINDS
+    mixed: bool = False  # whether a head that costs as much as an encoder may use bfloat16
 
     @property
     def present(self) -> Tensor:

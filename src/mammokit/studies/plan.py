@@ -10,7 +10,7 @@ from mammokit.cohort.samples import build_samples
 from mammokit.core.hashing import fingerprint
 from mammokit.core.vocabulary import SPLITS
 from mammokit.core.wording import count
-from mammokit.inference.prediction import MOST_STORED_BYTES
+from mammokit.inference.parts import MOST_STORED_BYTES
 from mammokit.studies.bench import Bench, Step
 from mammokit.training.recipe import Recipe
 

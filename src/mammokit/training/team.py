@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 from io import StringIO
 from time import sleep
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
@@ -37,7 +37,7 @@ class Team:
     def follow_leader(self, network: nn.Module) -> None:
         """Take its weights and batch statistics."""
 
-    def add_gradients(self, weights: list[Tensor], *numbers: float) -> list[float]:
+    def add_gradients(self, weights: list[Tensor], *numbers: Tensor | float) -> list[Any]:
         """In place. Returns the sums of everyone's `numbers` too."""
         return list(numbers)
 
@@ -76,7 +76,7 @@ class Distributed(Team):
             distributed.broadcast(copy := tensor.contiguous(), 0)
             tensor.copy_(copy)
 
-    def add_gradients(self, weights: list[Tensor], *numbers: float) -> list[float]:
+    def add_gradients(self, weights: list[Tensor], *numbers: Tensor | float) -> list[Any]:
         """In one message, since a process may have used any of the weights, or none."""
         used = [weight.grad is not None for weight in weights]
         own = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]

@@ -17,8 +17,8 @@ from mammokit.core.progress import log
 from mammokit.inference import runtime
 from mammokit.inference.features import FeatureSource
 from mammokit.inference.images import PixelSource
+from mammokit.inference.parts import MOST_STORED_BYTES
 from mammokit.inference.precision import for_features
-from mammokit.inference.prediction import MOST_STORED_BYTES
 from mammokit.models.model import Model, fingerprint_of, load_model
 from mammokit.models.network import Network
 from mammokit.models.task import Answered

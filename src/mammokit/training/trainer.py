@@ -179,18 +179,19 @@ class Trainer:
                 runtime.seed(seed, self.device)
                 loss, stopping = self._step(batch, fetch)
                 state["step"] += 1
-                state["loss"] += loss / self.steps
+                state["loss"] = state["loss"] + loss / self.steps
                 state["seconds"] += monotonic() - began
                 self._stop_if(stopping > 0)
                 if monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
                     self._save()
                     saved = monotonic()
                 advance(len(batch))
-        return state["loss"]
+        return float(state["loss"])
 
-    def _step(self, batch: Integers, fetch: Fetch) -> list[float]:
+    def _step(self, batch: Integers, fetch: Fetch) -> list[Any]:
         """The batch's loss, and how many processes have been told to stop."""
-        task, targets, total = self.recipe.task, self.train.targets, 0.0
+        task, targets = self.recipe.task, self.train.targets
+        total = torch.zeros((), device=self.device)
         self.optimiser.zero_grad()
         for rows in self._parts(np.array_split(batch, self.team.size)[self.team.rank]):
             outputs = self._forward(self.train, rows, fetch)
@@ -199,7 +200,7 @@ class Trainer:
                 terms = max(1, task.loss_terms(targets[batch]))
                 loss = loss * task.loss_terms(targets[rows]) / terms
             loss.backward()
-            total += loss.item()
+            total += loss.detach()  # Reading it now would leave a GPU idle for the next batch.
         weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
         sums = self.team.add_gradients(weights, total, self.is_told_to_stop)
         if limit := self.settings.gradient_limit:
@@ -237,6 +238,8 @@ class Trainer:
             batch = batch_among(examples.samples, rows, matrix, self.device)
         else:
             batch = make_batch(examples.samples, rows, fetch, self.device)
+        mixed = self.network.training and self.settings.mixed_precision
+        batch = replace(batch, mixed=mixed and runtime.has_bfloat16(self.device))
         features = batch.images
         if self.network.training and examples.boxes:
             boxes = draw_boxes(examples.boxes, batch, self.recipe.preprocessing.size)
@@ -247,9 +250,7 @@ class Trainer:
                 batch = self.recipe.augmentation.apply_to(
                     batch, torch.tensor(breasts).to(self.device)
                 )
-            mixed = self.network.training and self.settings.mixed_precision
-            mixed = mixed and runtime.has_bfloat16(self.device)
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
+            with torch.autocast(self.device.type, torch.bfloat16, batch.mixed):
                 features = self.network.encode_batch(batch)
         return self.network.head(features.float(), batch)
 

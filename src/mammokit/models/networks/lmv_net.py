@@ -90,7 +90,8 @@ class LmvNet(Aligning):
 
     def head(self, features: Tensor, batch: Batch) -> Outputs:
         views = self._tokens(features, batch)
-        views = self.attention(views) if self.attention else views
+        with torch.autocast(features.device.type, torch.bfloat16, batch.mixed):
+            views = self.attention(views) if self.attention else views
         pooled = torch.stack([tokens.mean(dim=1) for tokens in views], dim=1)
         fused = self.fusion(pooled.flatten(1))
         logits, of_views = self.last_layer(fused), self.last_layer(pooled)
