@@ -8,13 +8,15 @@ from typing import Any
 import pandas as pd
 
 from mammokit.cohort.cohort import Cohort
+from mammokit.core import registry
 from mammokit.core.errors import MammokitError
 from mammokit.core.vocabulary import VOLUME
-from mammokit.models.model import Model, is_model, load_model
+from mammokit.models.model import NETWORKS, Model, is_model, load_model
 from mammokit.studies.request import Entry
-from mammokit.training.recipe import Recipe, load_recipe
+from mammokit.training.recipe import Recipe, load_recipe, recipe_names
 
 RESERVED = "missing-pattern"
+_RECIPE = "recipe:"  # before a name that a model's folder has too
 _OF_2D = ("mirai", "lmv-net", "longimam")
 
 
@@ -22,7 +24,8 @@ def usual(cohort: Cohort) -> list[str]:
     """Ours, and each paper's that the cohort has the kind of image for."""
     kinds = set(cohort.images.loc[cohort.images["selected"], "kind"])
     has_2d = bool(kinds & {"ffdm", "synthetic"})
-    return ["history", *_OF_2D * has_2d, *["dbt-risk"] * (VOLUME in kinds)]
+    names = ["history", *_OF_2D * has_2d, *["dbt-risk"] * (VOLUME in kinds)]
+    return [_RECIPE + name for name in names]
 
 
 def by_name(entries: Sequence[Entry] | Mapping[str, Entry], taken: Sequence[str]) -> dict[str, Any]:
@@ -43,7 +46,8 @@ def _named(entry: Entry) -> tuple[str, Entry]:
     name, equals, source = str(entry).partition("=")
     if equals and not Path(entry).exists():
         return name, source
-    return re.sub(r"[^\w -]", "-", Path(entry).resolve().stem), entry
+    stem = Path(str(entry).removeprefix(_RECIPE)).resolve().stem
+    return re.sub(r"[^\w -]", "-", stem), entry
 
 
 def open_models(
@@ -59,11 +63,12 @@ def open_models(
         if isinstance(entry, pd.DataFrame):
             raise MammokitError(f"{name} is a table. Give it as predictions.")
         if isinstance(entry, Model) or is_model(entry):
+            _refuse_if_also_a_recipe(entry)
             opened[name] = first = load_model(entry)
             task = first.description.task
         else:
             try:
-                recipes, used = _recipes(name, entry, overrides, seeds)
+                recipes, used = _recipes(name, str(entry).removeprefix(_RECIPE), overrides, seeds)
             except MammokitError as error:
                 raise MammokitError(f"--model {name}: {error}") from None
             opened[name], task, unused = recipes, recipes[0].task, unused - used
@@ -74,8 +79,18 @@ def open_models(
     return opened
 
 
+def _refuse_if_also_a_recipe(entry: Entry) -> None:
+    """Either guess would report one model's figures under a name that meant the other."""
+    recipes = (*recipe_names(), *registry.added(NETWORKS))
+    if isinstance(entry, str) and entry in recipes and Path(entry).is_dir():
+        raise MammokitError(
+            f"{entry} is both a recipe and a model's folder here. Write ./{entry} to take the "
+            f"model as it is, or {_RECIPE}{entry} to train the recipe."
+        )
+
+
 def _recipes(
-    name: str, source: str | Path, overrides: Mapping[str, Any], seeds: Sequence[int]
+    name: str, source: str, overrides: Mapping[str, Any], seeds: Sequence[int]
 ) -> tuple[list[Recipe], set[str]]:
     """One for each seed, and the keys that they took."""
     prefix = f"{name}."
