@@ -149,6 +149,42 @@ def test_without_final_no_model_learns_from_the_judged_or_the_test_women(guide, 
         assert set(table["patient_id"]) == women
 
 
+def test_the_plan_calls_only_the_test_women_test(cohort):
+    options = {"models": ["history"], "settings": TINY}
+    trial, final = (
+        api.study_plan("compare", cohort, final=final, **options).splits for final in (False, True)
+    )
+    assert list(zip(trial["split"], trial["role"], strict=True)) == [
+        ("train", "fit"),
+        ("train", "tune"),
+        ("validation", "judge"),
+        ("test", "unseen"),
+    ]
+    assert final["role"].tolist() == ["fit", "tune", "judge"]
+    exams = {name: len(cohort.of_split(name).exams) for name in ("train", "validation", "test")}
+    assert len(set(exams.values())) == 3
+    for splits in (trial, final):
+        assert splits.groupby("split")["exams"].sum().to_dict() == exams
+
+
+def test_a_name_that_is_a_recipe_and_a_folder_is_never_guessed(
+    guide, cohort, tmp_path, monkeypatch
+):
+    shutil.copytree(guide / "contest-0/models/mirai.seed-0", tmp_path / "mirai")
+    monkeypatch.chdir(tmp_path)
+
+    def steps(*models, **settings):
+        plan = api.study_plan("compare", cohort, models=models, settings=settings)
+        return plan.steps["name"].tolist()
+
+    for unclear in ("mirai", "released=mirai"):
+        with pytest.raises(MammokitError, match=r"\./mirai .* recipe:mirai"):
+            steps(unclear)
+    assert steps("./mirai") == steps(tmp_path / "mirai") == []
+    assert steps("recipe:mirai", "released=./mirai", preset="small") == ["mirai.seed-0"]
+    assert "mirai.seed-0" in steps(preset="small")  # The usual ones are always recipes.
+
+
 @pytest.fixture(scope="module")
 def common(guide, cohort):
     """The labels, beside each model's saved answers, of the exams that all three score."""

@@ -1,1 +1,1 @@
-"""One module or package per paper, with `run(cohort, out, ...)`."""
+"""One package per study, with `run(request, folder)`. The modules beside them are shared."""

@@ -57,6 +57,7 @@ class Bench:
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
     shelf: Shelf = field(default_factory=dict, repr=False)
+    before_recast: Cohort | None = field(default=None, repr=False)
 
     def settle_split(
         self, validation: float, test: float, seed: int, recast: Recast | None = None
@@ -70,6 +71,7 @@ class Bench:
         self.cohort = with_validation(self.cohort, validation, seed)
         write_table(self.cohort.table("splits")[["patient_id", "split"]], self.folder / "split.csv")
         if recast:
+            self.before_recast = self.cohort
             self.cohort = with_validation(recast(self.cohort), validation, seed)
         self.test = self.cohort.of_split("test")
 

@@ -1,6 +1,7 @@
 """What a study will train, on whom, and the disk that it needs, before any of it is run."""
 
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 
 import pandas as pd
@@ -15,12 +16,14 @@ from mammokit.studies.bench import Bench, Step
 from mammokit.training.recipe import Recipe
 
 _COPIES_OF_WEIGHTS = 4  # in a checkpoint: the last, the kept, and Adam's two moments
+_ROLES = {"train": "fit", "validation": "tune", "test": "judge"}
+_UNSEEN = "unseen"
 
 
 @dataclass(frozen=True)
 class Plan:
     steps: pd.DataFrame  # `step`, `name`, `wave`, `after`, `samples` and `disk_gb`
-    splits: pd.DataFrame  # `split`, `women`, `women_with_cancer` and `exams`
+    splits: pd.DataFrame  # `split`, `role`, `women`, `women_with_cancer` and `exams`
 
     def __str__(self) -> str:
         waves = self.steps.groupby("wave")["step"].agg(lambda each: ",".join(map(str, each)))
@@ -63,16 +66,20 @@ def make_plan(bench: Bench) -> Plan:
 
 
 def _splits(bench: Bench) -> pd.DataFrame:
-    cohort, rows = bench.cohort, []
+    """By the split that the user knows, and by what the study does with its women."""
+    cohort, rows = bench.before_recast or bench.cohort, []
     splits, cases = cohort.table("splits"), pd.Series(dtype="string")
     if cohort.is_current("labels"):
         labels = cohort.table("labels")
         cases = labels.loc[labels[["cancer", "event"]].isin([1]).any(axis=1), "patient_id"]
-    for split in SPLITS:
-        women = splits.loc[splits["split"].isin([split]), "patient_id"]
-        exams = cohort.exams["patient_id"].isin(women).sum()
-        rows.append((split, len(women), women.isin(cases).sum(), exams))
-    return pd.DataFrame(rows, columns=["split", "women", "women_with_cancer", "exams"])
+    used_as = bench.cohort.table("splits").set_index("patient_id")["split"]
+    roles = splits["patient_id"].map(used_as).map(_ROLES).fillna(_UNSEEN)
+    for split, role in product(SPLITS, [*_ROLES.values(), _UNSEEN]):
+        women = splits.loc[splits["split"].isin([split]) & roles.isin([role]), "patient_id"]
+        if len(women):
+            exams = cohort.exams["patient_id"].isin(women).sum()
+            rows.append((split, role, len(women), women.isin(cases).sum(), exams))
+    return pd.DataFrame(rows, columns=["split", "role", "women", "women_with_cancer", "exams"])
 
 
 def _sizes(name: str, step: Step) -> tuple[int, dict[str, float]]:
