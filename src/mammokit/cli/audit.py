@@ -18,7 +18,7 @@ Texts = list[str] | None
 
 def command(
     context: Context,
-    table: Annotated[Path, Argument(metavar="TABLE", help="A model's answers.")],
+    table: Annotated[Path, Argument(metavar="TABLE", help="A model's scores, risks or densities.")],
     out: OutFolder,
     cohort: Annotated[Path | None, _option("DIR", "Holds the truth and subgroups.")] = None,
     by: Annotated[Texts, _option("COL", "Subgroups; a:b crosses two. Repeatable.")] = None,
@@ -50,16 +50,18 @@ def command(
     risk: Annotated[Texts, _option("PREFIX", "Risk: columns PREFIX1, ... Repeatable.")] = None,
     time: Annotated[Text, _option("COL", "Risk: years to cancer or censoring.")] = None,
     event: Annotated[Text, _option("COL", "Risk: 1 if that ended in cancer.")] = None,
-    landmark_days: Annotated[int | None, _option("N", "Risk: [default: 180]")] = None,
-    truth: Annotated[Text, _option("COL", "Density: the radiologists'.")] = None,
+    landmark_days: Annotated[
+        int | None, _option("N", "Risk: also judge without these days' cancers.  [default: 180]")
+    ] = None,
+    truth: Annotated[Text, _option("COL", "Density: the radiologists' category.")] = None,
     probabilities: Annotated[Text, _option("A,B,C,D", "Density: the model's four columns.")] = None,
     predicted: Annotated[Text, _option("COL", "Density: the model's category.")] = None,
     interval: Annotated[
         Text, _option("KIND", "score (the default), percentile or pivotal.")
     ] = None,
     resample_by: Annotated[Text, _option("UNIT", "woman (the default) or exam.")] = None,
-    resamples: Annotated[int | None, _option("N", "[default: 2000]")] = None,
-    seed: Annotated[int | None, _option("S", "[default: 0]")] = None,
+    resamples: Annotated[int | None, _option("N", "For the intervals.  [default: 2000]")] = None,
+    seed: Annotated[int | None, _option("S", "For the resamples.  [default: 0]")] = None,
     date_order: DateOrder = None,
     decimal: Decimal = None,
     encoding: Encoding = None,

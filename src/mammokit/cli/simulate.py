@@ -39,7 +39,7 @@ def command(
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Write a screening programme whose truth is known."""
+    """Write phantoms: a simulated screening programme whose truth is known."""
     api.simulate(
         out,
         women=women,

@@ -9,8 +9,8 @@ from mammokit.core.wording import tally
 
 def command(
     cohort: CohortFolder,
-    validation: Annotated[float, Option(metavar="SHARE", help="Of the women.")] = 0.1,
-    test: Annotated[float, Option(metavar="SHARE", help="Of the women.")] = 0.1,
+    validation: Annotated[float, Option(metavar="SHARE", help="Of the women, to tune on.")] = 0.1,
+    test: Annotated[float, Option(metavar="SHARE", help="Of the women, to test on.")] = 0.1,
     folds: Annotated[
         int | None, Option(metavar="K", help="Also put non-test women in folds.")
     ] = None,

@@ -15,10 +15,10 @@ def command(
     cohort: CohortFolder,
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write.")] = None,
     target: Annotated[
-        list[Path] | None, Option(metavar="COHORT", help="Another site to adapt to. Repeatable.")
+        list[Path] | None, Option(metavar="COHORT", help="For density: another site. Repeatable.")
     ] = None,
     scores: Annotated[
-        Path | None, Option(metavar="TABLE", help="A model's scores, for subgroup-audit.")
+        Path | None, Option(metavar="TABLE", help="For subgroup-audit: a model's scores.")
     ] = None,
     model: Annotated[
         list[str] | None,
@@ -42,7 +42,7 @@ def command(
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Run a paper's whole experiment on your cohorts."""
+    """Run a paper's whole experiment on your cohorts, or compare risk models."""
     from mammokit.core.settings import parse_assignments
 
     options: dict[str, Any] = {
