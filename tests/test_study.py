@@ -41,6 +41,21 @@ def test_every_variant_is_tested_on_every_domain(study):
     assert "Volpara" in result.page and "phantoms" in result.page and "PH0" not in result.page
 
 
+def test_a_difference_that_could_not_be_tested_is_not_called_chance(cohort, tmp_path):
+    whole = open_cohort(cohort)
+    women = whole.exams.merge(whole.table("splits")).query("split == 'test' and site == 'south'")
+    few = whole.of_women(set(whole.exams["patient_id"]) - set(women["patient_id"][4:]))
+    settings = SETTINGS | {"scratch": False, "sizes": [20], "draws": 1}
+    result = api.study("density", few, out=tmp_path / "study", settings=settings)
+    (south,) = (each for each in result.findings if each.startswith("At south"))
+    assert "too few women to test" in south
+
+
+def test_the_plan_counts_no_cancers_where_none_are_recorded(cohort):
+    plan = api.study_plan("density", cohort, settings=SETTINGS)
+    assert plan.splits["women_with_cancer"].isna().all() and "cancer" not in str(plan)
+
+
 def test_the_cohort_table_counts_each_woman_once(study):
     table = study[0].tables["cohort"]
     assert table.groupby("data")["women"].sum().tolist() == [80, 80, 80]

@@ -93,6 +93,14 @@ def test_longimams_auc_is_that_of_its_saved_model(cohort, finished):
     assert len(list(folder.glob("grad-cam/*.png"))) == min(2, cancer.sum())
 
 
+def test_longimam_claims_no_test_that_it_could_not_make(finished):
+    folder = finished("longimam")
+    test = pd.read_csv(folder / "comparisons.csv").query("a == '2P1C' and b == '1C'").iloc[0]
+    page = (folder / "report.html").read_text()
+    assert "not tested" in test["note"]
+    assert "too few women to test what priors add in 2P1C" in page and "no gain or loss" not in page
+
+
 def test_lmv_net_and_its_rivals_are_judged_on_the_same_exams(finished):
     metrics, paper = (
         pd.read_csv(finished("lmv-net") / f"{name}.csv") for name in ("metrics", "metrics-paper")

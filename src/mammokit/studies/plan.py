@@ -30,7 +30,7 @@ class Plan:
         disk = self.steps["disk_gb"].sum()
         return "\n".join(
             [
-                self.splits.to_string(index=False),
+                self.splits.dropna(axis="columns").to_string(index=False),
                 "",
                 self.steps.to_string(index=False, float_format="%.2f") if len(waves) else "",
                 "",
@@ -68,7 +68,7 @@ def make_plan(bench: Bench) -> Plan:
 def _splits(bench: Bench) -> pd.DataFrame:
     """By the split that the user knows, and by what the study does with its women."""
     cohort, rows = bench.before_recast or bench.cohort, []
-    splits, cases = cohort.table("splits"), pd.Series(dtype="string")
+    splits, cases = cohort.table("splits"), None
     if cohort.is_current("labels"):
         labels = cohort.table("labels")
         cases = labels.loc[labels[["cancer", "event"]].isin([1]).any(axis=1), "patient_id"]
@@ -78,7 +78,8 @@ def _splits(bench: Bench) -> pd.DataFrame:
         women = splits.loc[splits["split"].isin([split]) & roles.isin([role]), "patient_id"]
         if len(women):
             exams = cohort.exams["patient_id"].isin(women).sum()
-            rows.append((split, role, len(women), women.isin(cases).sum(), exams))
+            with_cancer = None if cases is None else women.isin(cases).sum()
+            rows.append((split, role, len(women), with_cancer, exams))
     return pd.DataFrame(rows, columns=["split", "role", "women", "women_with_cancer", "exams"])
 
 

@@ -83,7 +83,9 @@ def _conclude(adapted: Adapted) -> str:
     evaluation = adapted.evaluation
     change = evaluation.change("auto", "kappa_linear")
     verdict = "after correction, the difference could be chance"
-    if change["difference"] == 0:
+    if pd.isna(change["p_adjusted"]):
+        verdict = "there are too few women to test the difference"
+    elif change["difference"] == 0:
         verdict = "no change"
     elif change["p_adjusted"] < SIGNIFICANCE:
         verdict = "a gain" if change["difference"] > 0 else "a loss"

@@ -49,7 +49,7 @@ def summarise(
     tested = breasts[breasts["exam_id"].isin(rows["exam_id"])]
     paper = judge_as_published(bench.cohort, tested, scores, settings.seed)
     costs = pd.DataFrame(bench.costs).T.drop(columns="validation_loss")
-    timed = bench.test.table("labels").dropna(subset="time_years")["exam_id"]
+    timed = risks.followed(bench.test)["exam_id"]
     shares = {name: table["raw_5"].reindex(timed).notna().mean() for name, table in scores.items()}
     costs["scored"] = pd.Series(shares)
     tables = {

@@ -143,7 +143,9 @@ def _findings(
     for name in clear:
         verb = "raise" if changes[name]["difference"] > 0 else "lower"
         said.append(f"Priors {verb} it in {name}, to {auc(name)}.")
-    if with_current and not clear:
+    if untested := [name for name in with_current if pd.isna(changes[name]["p_adjusted"])]:
+        said.append(f"There are too few women to test what priors add in {', '.join(untested)}.")
+    elif with_current and not clear:
         said.append("After correction, no gain or loss from adding priors is beyond chance.")
     if alone := [name for name in scenarios if name.endswith("P")]:
         said.append(
