@@ -3,11 +3,14 @@ import shlex
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from conftest import ROOT
+from dicom_files import write_dicom
 
 from mammokit import api
 from mammokit.cli.main import COMMANDS
+from mammokit.cli.reasons import print_reasons
 
 
 def test_every_command_is_a_python_call_and_is_documented():
@@ -60,6 +63,50 @@ def test_the_guides_commands_run_as_written(mammokit, tmp_path, monkeypatch, pag
         status, printed = mammokit(*shlex.split(line)[1:])
         assert status == 0, printed
     assert (tmp_path / result).exists()
+
+
+def test_the_python_example_runs_as_written(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    api.simulate("phantoms", women=20, visits=1, height=64)
+    manual = (ROOT / "docs/commands.md").read_text()
+    exec(manual.partition("```python\n")[2].partition("```")[0], {})
+    assert "95% interval" in capsys.readouterr().out and (tmp_path / "report/report.html").exists()
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                file,
+                anchor,
+            )
+
+
+def test_predict_says_how_to_give_a_view_that_headers_lack(mammokit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_dicom(tmp_path / "archive/a.dcm", ViewPosition=None)
+    assert "--metadata" in mammokit("predict", "density-base", "archive", "--out", "a.csv")[1]
+    (tmp_path / "views.csv").write_text("path,view\narchive/a.dcm,CC\n")
+    mammokit("index", "archive", "--metadata", "views.csv", "--out", "cohort")
+    printed = mammokit("predict", "density-base", "cohort", "--out", "a.csv")[1]
+    assert "1 exam scored" in printed and "--metadata" not in printed
+
+
+def test_the_printed_reasons_add_up_to_the_rows_without_a_result(capsys):
+    print_reasons("Not scored", pd.Series([*"aaabcdefgh", None], dtype="string"))
+    counts = re.findall(r"\((\d+)\)", capsys.readouterr().out)
+    assert list(map(int, counts)) == [3, 1, 1, 1, 1, 3]
+
+
+def test_help_cuts_no_commands_summary_short(mammokit, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "..." not in mammokit("--help")[1].partition("Commands:")[2]
 
 
 def test_the_demo_ends_in_four_reports(tmp_path):

@@ -51,7 +51,7 @@ def command(
     time: Annotated[Text, _option("COL", "Risk: years to cancer or censoring.")] = None,
     event: Annotated[Text, _option("COL", "Risk: 1 if that ended in cancer.")] = None,
     landmark_days: Annotated[
-        int | None, _option("N", "Risk: also judge without these days' cancers.  [default: 180]")
+        int | None, _option("N", "Risk: also judge from day N on.  [default: 180]")
     ] = None,
     truth: Annotated[Text, _option("COL", "Density: the radiologists' category.")] = None,
     probabilities: Annotated[Text, _option("A,B,C,D", "Density: the model's four columns.")] = None,
@@ -69,7 +69,7 @@ def command(
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Report how well a model of detection, risk or density works, and for whom."""
+    """Report how well a model works, and for whom. It may be of detection, risk or density."""
     result = api.audit(
         **{name: each for name, each in context.params.items() if each not in ((), [])}
     )

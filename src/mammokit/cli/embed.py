@@ -14,6 +14,7 @@ from mammokit.cli.options import (
     Split,
     Workers,
 )
+from mammokit.cli.reasons import print_reasons
 from mammokit.core.wording import count
 
 
@@ -33,7 +34,7 @@ def command(
     scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
-    """Store each image's features, for later trainings and predictions."""
+    """Store each image's features, to train and predict from."""
     from mammokit.core.settings import parse_assignments
 
     table = api.embed(
@@ -49,5 +50,4 @@ def command(
         force=force,
     )
     print(f"The store has the features of {count(table['reason'].isna().sum(), 'image')}.")
-    for reason, rows in table["reason"].value_counts().head(5).items():
-        print(f"Not encoded ({rows:,}): {reason}")
+    print_reasons("Not encoded", table["reason"])

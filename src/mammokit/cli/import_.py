@@ -26,7 +26,7 @@ def command(
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Make a cohort of a manifest, a hospital's tables or a public dataset."""
+    """Make a cohort of a manifest, tables or a public dataset."""
     from mammokit.cohort.summary import summarise
 
     stated = {"date_order": date_order, "decimal": decimal, "encoding": encoding}

@@ -22,7 +22,7 @@ def command(
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Make a model of Mirai's released weights, without running their code."""
+    """Make a model of Mirai's released weights. It runs none of their code."""
     api.import_mirai(
         folder, out=out, allow_unknown=allow_unknown, check=check, workers=workers, force=force
     )

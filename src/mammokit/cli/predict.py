@@ -14,6 +14,7 @@ from mammokit.cli.options import (
     Split,
     Workers,
 )
+from mammokit.cli.reasons import print_reasons
 from mammokit.core.wording import count
 
 
@@ -48,7 +49,11 @@ def command(
     )
     scored = table["reason"].isna()
     print(f"Wrote {out}: {count(scored.sum(), 'exam')} scored.")
-    for reason, rows in table["reason"].value_counts().head(5).items():
-        print(f"Not scored ({rows:,}): {reason}")
+    print_reasons("Not scored", table["reason"])
+    if table["reason"].str.contains("(?:side|view) unknown").any():
+        print(
+            "Give the sides and views that headers lack in a manifest, and score that cohort:\n"
+            "  mammokit index FOLDER --metadata MANIFEST --out COHORT"
+        )
     if partly := table.loc[scored, "skipped"].count():
         print(f"Scored without some of their images ({partly:,}): see the `skipped` column.")

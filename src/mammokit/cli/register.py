@@ -17,7 +17,7 @@ def command(
     out: OutFolder,
     force: Force = False,
 ) -> None:
-    """Align a prior with the current image, and draw the difference."""
+    """Align a prior with the current image. It also draws the difference."""
     figures = api.register(model, prior, current, out=out, force=force)
     summary = "Correlation {correlation_before:.3f} → {correlation:.3f}; {folded:.2%} folded"
     print(f"{summary.format(**figures)}. See {out / 'overview.png'}.")

@@ -39,7 +39,7 @@ def command(
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Write phantoms: a simulated screening programme whose truth is known."""
+    """Write phantoms: simulated screening, with a known truth."""
     api.simulate(
         out,
         women=women,

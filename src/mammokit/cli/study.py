@@ -42,7 +42,7 @@ def command(
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Run a paper's whole experiment on your cohorts, or compare risk models."""
+    """Run a paper's whole experiment, or compare risk models."""
     from mammokit.core.settings import parse_assignments
 
     options: dict[str, Any] = {
