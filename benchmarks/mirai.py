@@ -9,7 +9,7 @@ import pydicom
 import torch
 from PIL import Image
 from predict import make_archive
-from timing import DATA, command, scratch, timed
+from timing import DATA, command, precisions, scratch, timed
 
 from mammokit import api
 from mammokit.models.batch import Batch
@@ -59,15 +59,20 @@ def main():
         "Real, JPEG 2000, 2776 × 2082": lambda count: make_archive("10011", count),
         "Phantom, uncompressed, 3328 × 2662": phantoms,
     }
-    print("| Exam | Plain loop | `predict` | Ratio | Largest relative difference |")
+    print("| Exam | Precision | Plain loop | `predict` | Ratio | Largest relative difference |")
     for name, make in exams.items():
         few, many = make(2), make(8)
-        timed(api.predict, folder, few)
+        plain_loop(model, make(1))
         loop, expected = timed(plain_loop, model, few)
-        ours, table = timed(api.predict, folder, many)
-        risks = table.sort_values("patient_id").filter(like="risk_").dropna().to_numpy()
-        loop, ours, difference = loop / 2, ours / len(risks), np.abs(risks[:2] / expected - 1).max()
-        print(f"| {name} | {loop:.1f} s | {ours:.1f} s | {loop / ours:.1f} | {difference:.0e} |")
+        for precision in precisions():
+            timed(api.predict, model, few, precision=precision)
+            ours, table = timed(api.predict, model, many, precision=precision)
+            risks = table.sort_values("patient_id").filter(like="risk_").dropna().to_numpy()
+            ours, difference = ours / len(risks), np.abs(risks[:2] / expected - 1).max()
+            print(
+                f"| {name} | {precision} | {loop / 2:.1f} s | {ours:.1f} s | "
+                f"{loop / 2 / ours:.1f} | {difference:.0e} |"
+            )
     for count in (1, 10):
         arguments = folder, make_archive("10011", count), "--out", scratch() / "out.csv"
         seconds, memory = command("predict", *arguments, memory=True)

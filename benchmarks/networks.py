@@ -7,20 +7,24 @@ one large matrix product at the same precision, counting the plain network's ope
 import sys
 import time
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
+from timing import precisions
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from mammokit.inference import runtime
+from mammokit.inference import products, runtime
 from mammokit.models.batch import Batch
 from mammokit.training.recipe import load_recipe
 
 RECIPES = ("density", "density-base", "mirai", "longimam", "dbt-risk", "detector", "history")
 DEVICE = runtime.best_device()
 ON_GPU = DEVICE.type != "cpu"
-PRECISIONS = ["float32", *["bfloat16"] * runtime.has_bfloat16(DEVICE)]
+PRECISIONS = precisions()
+LINEARS = torch.nn.functional.linear, products.linear  # The faster sets the rate.
 
 
 def seconds(call, at_least=2.0):
@@ -37,14 +41,15 @@ def seconds(call, at_least=2.0):
 def product_rate(precision):
     side = 8192 if ON_GPU else 2048
     matrix = torch.rand(side, side, device=DEVICE).to(getattr(torch, precision))
-    return 2 * side**3 / seconds(lambda: torch.nn.functional.linear(matrix, matrix))
+    with torch.no_grad():
+        return 2 * side**3 / min(seconds(partial(each, matrix, matrix)) for each in LINEARS)
 
 
 def encoder(name, rates):
     recipe = load_recipe(name)
     network, size = recipe.build(for_training=False).eval(), recipe.preprocessing.size
     plain = deepcopy(network).to(DEVICE)
-    images = 32 if ON_GPU else max(2, 600_000 // np.prod(size) * 2)
+    images = 32 if ON_GPU else torch.get_num_threads() * max(4, 4_000_000 // np.prod(size))
     pixels = np.random.default_rng(0).random((images, *size), np.float32)  # no air to skip
     with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         first = torch.from_numpy(pixels[:1])
@@ -73,7 +78,7 @@ def training_step():
     def step(mixed):
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=mixed):
             features = network.encode_batch(batch)
-        network.head(features.float(), batch)["logits"].sum().backward()
+        network.head(features.float(), replace(batch, mixed=mixed))["logits"].sum().backward()
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         slow = seconds(lambda: step(False))

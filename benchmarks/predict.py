@@ -14,6 +14,7 @@ from mammokit import api
 from mammokit.imaging.frame import Frame
 
 PROBABILITIES = ["p_a", "p_b", "p_c", "p_d"]
+EXAMS = 80  # enough for `auto` to try bfloat16
 WOMEN = {"10011": "2776 × 2082, four views", "10006": "5355 × 4915, three views"}
 
 
@@ -85,14 +86,14 @@ def main():
     print("|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         for woman, shape in WOMEN.items():
-            one, few, many = (make_archive(woman, exams) for exams in (1, 3, 24))
+            one, few, many = (make_archive(woman, exams) for exams in (1, 3, EXAMS))
             for folder, model in models.items():
                 plain_loop(model, one, pool.map)
                 loop, expected = timed(plain_loop, model, few)
                 pooled, _ = timed(plain_loop, model, few, pool.map)
                 timed(api.predict, folder, one)
                 ours, table = timed(api.predict, folder, many)
-                loop, pooled, ours = loop / 3, pooled / 3, ours / 24
+                loop, pooled, ours = loop / 3, pooled / 3, ours / EXAMS
                 difference = np.abs(table[PROBABILITIES].to_numpy() - expected[0]).max()
                 print(
                     f"| `{folder.name}` | {shape} | {loop:.2f} s | {pooled:.2f} s | {ours:.2f} s | "

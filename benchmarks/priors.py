@@ -6,7 +6,7 @@ import numpy as np
 import pydicom
 import torch
 from pydicom.pixels import apply_voi_lut
-from timing import command, scratch, timed
+from timing import command, precisions, scratch, timed
 
 from mammokit import api
 from mammokit.cohort.cohort import open_cohort
@@ -111,8 +111,16 @@ def lmv_net():
     model, breasts = load_model(folder), len(build_samples(cohort, recipe.inputs))
     first = cohort.of_exams(cohort.exams.query("purpose == 'screening'")["exam_id"][:2])
     plain = timed(plain_risks, model, first)[0] / len(build_samples(first, recipe.inputs))
-    ours = timed(api.predict, model, cohort)[0] / breasts
-    print(f"LMV-Net, a breast, over {visits.iloc[0]} visits: {ours:.1f} s, against {plain:.1f} s")
+    print(f"LMV-Net, a breast, over {visits.iloc[0]} visits. The plain loop: {plain:.1f} s")
+    scores = []
+    for precision in precisions():
+        timed(api.predict, model, first, precision=precision)
+        seconds, table = timed(api.predict, model, cohort, precision=precision)
+        scores.append(table["score"])
+        print(
+            f"{precision}: {seconds / breasts:.1f} s, {plain * breasts / seconds:.1f} times; "
+            f"scores within {(scores[-1] / scores[0] - 1).abs().max():.2%} of float32's"
+        )
     images = cohort.root / "images" / visits.index[0]
     seconds, memory = command("predict", folder, images, "--out", scratch() / "a.csv", memory=True)
     print(f"The command, on {breasts} breasts: {seconds:.0f} s, {memory:.1f} GB")

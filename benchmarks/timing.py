@@ -14,6 +14,12 @@ DATA = Path(os.environ.get("MAMMOKIT_DATA", "../shared/data")).resolve()
 SCRATCH = tempfile.TemporaryDirectory(prefix="mammokit-bench-")
 
 
+def precisions():
+    from mammokit.inference import runtime
+
+    return ["float32", *["bfloat16"] * runtime.has_bfloat16(runtime.best_device())]
+
+
 def scratch():
     return Path(tempfile.mkdtemp(dir=SCRATCH.name))
 

@@ -12,7 +12,7 @@ import pydicom
 import timm
 import torch
 from pydicom.pixels import apply_voi_lut
-from timing import command, scratch, timed
+from timing import command, precisions, scratch, timed
 
 from mammokit import api
 from mammokit.core.cache import Journal
@@ -44,31 +44,52 @@ def plain_features(backbone, path):
         with torch.inference_mode():
             tokens.append(backbone.forward_features(x.expand(1, 3, -1, -1))[0, 1:])
     tokens = torch.cat(tokens)
-    return torch.cat([tokens.mean(0), tokens.std(0), tokens.amin(0), tokens.amax(0)]).numpy()
+    return torch.cat([tokens.mean(0), tokens.std(0), tokens.amin(0), tokens.amax(0)])
 
 
 def features():
     cohort = exam(slices=8)
     model, _ = open_encoder("dbt-risk", {}, cohort, (), "float32", None)
-    seconds, table = timed(api.embed, model, cohort, precision="bfloat16", out=scratch() / "a.csv")
     backbone = timm.create_model(model.description.architecture.backbone, pretrained=True).eval()
-    rows = table.head(2)
-    plain, theirs = timed(lambda: [plain_features(backbone, p) for p in cohort.paths(rows)])
-    ours, theirs = rows.filter(like="feature_").to_numpy()[:, : len(theirs[0])], np.stack(theirs)
-    cosine = torch.cosine_similarity(torch.tensor(ours), torch.tensor(theirs)).min()
-    ours, plain = seconds / 32, plain / 16
+    paths = cohort.paths(cohort.images.head(2))
+    plain, theirs = timed(lambda: torch.stack([plain_features(backbone, path) for path in paths]))
+    for precision in precisions():
+        options = {"precision": precision, "out": scratch() / "a.parquet"}
+        timed(api.embed, model, exam(slices=4, height=64), **options)  # It is compiled once.
+        seconds, table = timed(api.embed, model, cohort, **options)
+        ours = torch.tensor(table.head(2).filter(like="feature_").to_numpy()[:, : theirs.shape[1]])
+        print(
+            f"A frame in {precision}: {seconds / 32:.2f} s against {plain / 16:.2f}, "
+            f"{2 * plain / seconds:.2f} times; "
+            f"cosine {torch.cosine_similarity(ours, theirs).min():.5f}"
+        )
+
+
+def risks():
+    """A head that learned from float32 features of DINOv2's small preset, given each precision."""
+    volumes = {"kinds": ["tomosynthesis"], "imaged": 1, "height": 256, "slices": 4}
+    archive = api.simulate(scratch(), women=400, scenario="lesion", **volumes)
+    cohort = api.import_dataset("embed", archive, out=scratch()).folder
+    api.label(cohort)
+    api.split(cohort, validation=0.25, test=0.25)
+    settings = {"preset": "small", "precision": "float32"}
+    model = timed(api.train, "dbt-risk", cohort, out=scratch(), settings=settings)[1]
+    exact, fast = (
+        api.predict(model, cohort, split="test", precision=each)
+        .filter(regex="risk_|score")
+        .dropna()
+        for each in ("float32", "bfloat16")
+    )
+    moved = (fast / exact - 1).abs().max(axis=1)
     print(
-        f"A frame: {ours:.2f} s against {plain:.2f}, {plain / ours:.2f} times; cosine {cosine:.5f}"
+        f"bfloat16 moves {len(moved)} exams' risks by {moved.median():.2%} (at most {moved.max():.2%})"
     )
 
 
 def memory():
-    """Twice the frames are tried with the first block alone, whose weights are then fewer."""
-    for slices, settings in ((70, []), (70, ["stages=[0]"]), (140, ["stages=[0]"])):
-        cohort = exam(slices)
-        chosen = [part for each in settings for part in ("--set", each)]
-        seconds, peak = command("embed", "dbt-risk", cohort.folder, *chosen, memory=True)
-        print(f"Four volumes of {slices} frames {settings}: {seconds:.0f} s, {peak:.2f} GB")
+    for slices in (70, 140):
+        seconds, peak = command("embed", "dbt-risk", exam(slices).folder, memory=True)
+        print(f"Four volumes of {slices} frames: {seconds:.0f} s, {peak:.2f} GB", flush=True)
 
 
 def stored_programme(exams, model):
@@ -121,7 +142,7 @@ def heads(exams=160_000):
     )
 
 
-PARTS = {"features": features, "memory": memory, "heads": heads}
+PARTS = {"features": features, "risks": risks, "memory": memory, "heads": heads}
 
 if __name__ == "__main__":
     for part in sys.argv[1:2] or PARTS:
