@@ -1,10 +1,15 @@
+import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from dicom_files import DOT, write_dicom, write_exam
 
 from mammokit import api
 from mammokit.core import runner
+from mammokit.dicom.header import Header
 
 
 def index(folder, **options):
@@ -70,6 +75,62 @@ def test_a_nameless_study_stays_whole_unless_its_uid_is_a_dummy_too(tmp_path):
     cohort = index(tmp_path)
     assert cohort.images.groupby("patient_id").size().tolist() == [2, 2, 2]
     assert len(cohort.exams) == 3 and cohort.images["selected"].all()
+
+
+def write_nameless(folder, births, name):
+    """Every UID is a dummy, so only the birth dates tell the women apart."""
+    dummies = {"PatientID": "", "StudyInstanceUID": "0", "SOPInstanceUID": "0"}
+    for at, born in enumerate(births):
+        write_dicom(folder / f"archive/{at}", DOT, PatientBirthDate=born, **dummies)
+    write_dicom(folder / "archive/named", DOT, PatientID="", SOPInstanceUID="1", PatientName=name)
+    return folder
+
+
+def test_names_and_birth_dates_part_women_but_leave_no_trace_in_the_cohort(tmp_path):
+    one, other = (
+        index(write_nameless(tmp_path / name, [a, b, a, ""], name))
+        for name, a, b in (("Doe", "19500704", "19610305"), ("Roe", "19721130", "19440202"))
+    )
+    assert pd.factorize(one.images["patient_id"])[0].tolist() == [0, 1, 0, 2, 3]
+    for name, table in one.tables.items():
+        pd.testing.assert_frame_equal(table, other.tables[name])
+
+
+def cached_birth_marks(cache):
+    """For each journal of headers, by file name."""
+    for journal in cache.glob("journals/headers*"):
+        with closing(sqlite3.connect(journal)) as database:
+            rows = database.execute("SELECT * FROM entries").fetchall()
+        yield {
+            Path(key.decode().rsplit(" ", 3)[0]).name: Header(*json.loads(value[4:])).birth_mark
+            for key, value in rows
+        }
+
+
+def test_the_cache_gives_no_birth_date_back_without_the_key(tmp_path, empty_cache, monkeypatch):
+    for name, patient in (("a", "1"), ("b", "1"), ("c", "2")):
+        write_dicom(tmp_path / "archive" / name, DOT, PatientID=patient, **ONE_WOMAN["yearly"][0])
+    for user in ("owner", "stranger"):
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / user))
+        index(tmp_path)
+    ours, theirs = cached_birth_marks(empty_cache)
+    assert ours["a"] == ours["b"] != ours["c"] and set(ours.values()).isdisjoint(theirs.values())
+    key = tmp_path / "owner/mammokit/key"
+    assert key.stat().st_mode & 0o777 == 0o600
+    kept = b"".join(path.read_bytes() for path in empty_cache.rglob("*") if path.is_file())
+    assert key.read_bytes() not in kept and key.read_bytes().hex().encode() not in kept
+
+
+@pytest.mark.parametrize("fault", ["no place", "cut short"])
+def test_a_lost_key_changes_no_id(tmp_path, empty_cache, monkeypatch, fault):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    before = index(write_nameless(tmp_path, ["19500704", "19610305", "19500704"], "Doe")).images
+    (key := tmp_path / "state/mammokit/key").write_bytes(b"")
+    if fault == "no place":
+        monkeypatch.setenv("XDG_STATE_HOME", str(key))
+    (tmp_path / "archive/2").touch()  # So it is read again, and its twin need not be.
+    pd.testing.assert_frame_equal(index(tmp_path).images, before)
+    assert len(list(cached_birth_marks(empty_cache))) == 1 + (fault == "cut short")
 
 
 def test_a_study_uid_that_women_share_does_not_merge_their_exams(tmp_path):

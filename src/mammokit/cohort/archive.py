@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import get_args, get_type_hints
 from zlib import crc32
@@ -13,9 +14,10 @@ import pandas as pd
 
 from mammokit.core.cache import Journal
 from mammokit.core.errors import MammokitError
-from mammokit.core.hashing import file_state
+from mammokit.core.hashing import file_state, hash_bytes
 from mammokit.core.output import INVENTORY
 from mammokit.core.runner import run
+from mammokit.core.secret import KEY_BYTES, stored_key
 from mammokit.dicom.elements import NOT_DICOM
 from mammokit.dicom.header import HEADER_VERSION, Header, read_header
 
@@ -100,9 +102,13 @@ def find_replaced(
 def _headers(
     paths: list[str], workers: int | None, state: Callable[[str], str]
 ) -> Iterator[Header]:
-    resume = Journal(f"headers-{HEADER_VERSION}"), state
+    if not paths:
+        return
+    key = stored_key()
+    resume = (Journal(f"headers-{HEADER_VERSION}-{hash_bytes(key)}"), state) if key else None
+    read = partial(read_header, key=key or os.urandom(KEY_BYTES))
     for result in run(
-        read_header, paths, label="Reading headers", workers=workers, batch_size=256, resume=resume
+        read, paths, label="Reading headers", workers=workers, batch_size=256, resume=resume
     ):
         yield Header._make(result.value) if result.value else Header(reason=result.reason)
 

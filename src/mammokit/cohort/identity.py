@@ -39,10 +39,16 @@ def patient_ids(files: pd.DataFrame) -> pd.Series:
     """An image with no patient id gets a woman of its own, shared only within its study."""
     nameless = files[files["patient_id"].isna() & files["rows"].notna()]
     study = nameless["study_uid"].fillna(nameless["path"])
-    # The study's UID can be a dummy too.
-    marks = nameless[["accession", "birth_mark", "name_mark"]].astype("string")
-    marks = marks.fillna(marks.groupby(study).transform("min"))
-    stand_in = study.str.cat(marks, sep=" ", na_rep="")
+    # The study's UID can be a dummy too. A blank stands for the study's value, if it has only one.
+    signs = nameless[["accession", "birth_mark", "name_mark"]]
+    of_study = signs.groupby(study)
+    signs = signs.fillna(of_study.transform("first").where(of_study.transform("nunique") == 1))
+    visit = study + " " + signs["accession"].fillna("")
+    woman = signs.groupby([visit, "birth_mark", "name_mark"], dropna=False).ngroup()
+    # The marks only part the files: an id that was made from them would give a birth date away.
+    first_path = nameless["path"].sort_values().groupby(woman).transform("first")
+    is_parted = woman.groupby(visit).transform("nunique") > 1
+    stand_in = visit.mask(is_parted, visit + " " + first_path)
     return files["patient_id"].fillna(UNIDENTIFIED + short_hashes(stand_in))
 
 

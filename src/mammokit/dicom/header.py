@@ -1,9 +1,9 @@
 """What a cohort keeps of a DICOM header. Names and birth dates are not among it."""
 
 import re
-import zlib
 from datetime import date
 from functools import lru_cache
+from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from mammokit.dicom.views import (
 )
 
 # Raised whenever `read_header` would answer differently, so that saved headers are read again.
-HEADER_VERSION = 4
+HEADER_VERSION = 5
 _LOSSY_SYNTAXES = tuple(f"1.2.840.10008.1.2.4.{suffix}" for suffix in (50, 51, 81))
 
 
@@ -56,15 +56,15 @@ class Header(NamedTuple):
     device: str | None = None
     instance: float | None = None
     depth_mm: float | None = None
-    # Checksums, to notice two women under one id. They never reach the cohort.
+    # Keyed hashes, to notice two women under one id. They never reach the cohort.
     birth_mark: int | None = None
     name_mark: int | None = None
 
 
-def read_header(path: str | Path) -> Header:
-    """A file that is not DICOM, or is damaged, has only a reason."""
+def read_header(path: str | Path, key: bytes | None = None) -> Header:
+    """A file that is not DICOM, or is damaged, has only a reason. The marks need a `key`."""
     try:
-        return _describe(read_elements(path))
+        return _describe(read_elements(path), key)
     except UnusableError as error:
         return Header(reason=str(error))
 
@@ -80,7 +80,7 @@ def polarity_conflict(elements: Elements) -> str | None:
     return None
 
 
-def _describe(elements: Elements) -> Header:
+def _describe(elements: Elements, key: bytes | None) -> Header:
     side, view, modifiers, disagreement = read_position(elements)
     frames = count_frames(elements)
     kind = read_kind(elements, frames, view in STANDARD_VIEWS)
@@ -121,8 +121,8 @@ def _describe(elements: Elements) -> Header:
         device=elements.get("ManufacturerModelName"),
         instance=_number(elements, "InstanceNumber"),
         depth_mm=_depth(elements),
-        birth_mark=_mark(born.isoformat()) if born else None,
-        name_mark=_name_mark(elements["PatientName"], born),
+        birth_mark=_mark(born.isoformat() if born else "", elements["PatientID"], key),
+        name_mark=_mark(_telling_name(elements["PatientName"], born), elements["PatientID"], key),
     )
 
 
@@ -133,15 +133,19 @@ def _why_unusable(elements: Elements, modifiers: list[str]) -> str | None:
     return next((f"{each} view" for each in special), None)
 
 
-def _name_mark(name: str, born: date | None) -> int | None:
+def _telling_name(name: str, born: date | None) -> str:
     """Names change, so a birth date tells women apart better. Anonymisers favour 1 January."""
     if born and (born.month, born.day) != (1, 1):
+        return ""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _mark(text: str, patient_id: str, key: bytes | None) -> int | None:
+    """The id is hashed too, so that one woman's known date does not give away another's."""
+    if not (text and key):
         return None
-    return _mark(re.sub(r"[\W_]+", "", name.casefold()))
-
-
-def _mark(text: str) -> int | None:
-    return zlib.crc32(text.encode(errors="replace")) if text else None
+    hashed = blake2b(f"{patient_id} {text}".encode(errors="replace"), key=key, digest_size=7)
+    return int.from_bytes(hashed.digest())
 
 
 def _number(elements: Elements, keyword: str) -> float | None:
