@@ -95,6 +95,16 @@ def test_a_gap_between_groups_gets_newcombes_interval():
     assert found.interval == pytest.approx(expected, abs=0.005)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_paired_difference_of_aucs_stays_within_one(order):
+    truth, design = np.arange(12) >= 6, Design.independent(12)
+    scores = np.arange(12.0), -np.array([0, 1, 2, 3, 4, 7, 5, 6, 8, 9, 10, 11.0])
+    aucs = estimate([ranking.auc(truth, each, design) for each in scores], 12, 500, seed=0)
+    found = differences.paired(*aucs[::order])
+    near, far = order * np.array(found.interval)[::order]
+    assert found.value == pytest.approx(order * 34 / 36) and 0.7 < near < 0.9 and far == 1
+
+
 def test_max_t_corrects_for_independent_tests_and_not_for_repeated_ones():
     noise = np.random.default_rng(0).normal(size=(5, 20_000))
     independent = [differences.Difference(0, None, 2.0, row) for row in noise]

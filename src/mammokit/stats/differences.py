@@ -33,7 +33,9 @@ def paired(a: Estimate, b: Estimate) -> Difference:
     error = Estimate(value, replicates, a.measure).error
     if error < 1e-12:
         return Difference(value, None, 0.0, replicates)
-    return Difference(value, (value - Z * error, value + Z * error), value / error, replicates)
+    low = max(value - Z * error, a.measure.lowest - b.measure.highest)
+    high = min(value + Z * error, a.measure.highest - b.measure.lowest)
+    return Difference(value, (low, high), value / error, replicates)
 
 
 def between_groups(a: Estimate, b: Estimate) -> Difference:

@@ -72,7 +72,8 @@ class Smooth:
         fitted, simulated = self.observed(grid)[:, None], self.simulated(grid)
         noise = np.quantile(np.abs(simulated - fitted).mean(axis=0), 0.975)
         gaps = np.abs(simulated - grid[:, None]).mean(axis=0) - np.abs(fitted[:, 0] - grid).mean()
-        return Figure(value, (max(0.0, value - noise), value + max(0, np.quantile(gaps, 0.975))))
+        low, high = np.clip([value - noise, value + max(0, np.quantile(gaps, 0.975))], 0, 1)
+        return Figure(value, (low, high))
 
 
 def smooth(follow_up: FollowUp, risk: Floats, horizon: int) -> Smooth | None:
