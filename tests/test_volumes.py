@@ -107,6 +107,24 @@ def test_without_a_window_the_middle_slices_range_serves(tmp_path, series):
     np.testing.assert_allclose(shown(only_scan(tmp_path)), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("series", [False, True])
+@pytest.mark.parametrize("window", ["header", "mirai"])
+def test_without_a_window_slices_compare_after_their_own_rescales(tmp_path, series, window):
+    stack, rescales = noise(), np.array([(0.5, 0), (1, -900), (2, 100), (3, -2000), (1, 4000)])
+    files = write_volume(tmp_path / "v", stack, series=series)
+    for at, (slope, intercept) in enumerate(rescales.tolist()):
+        dataset = pydicom.dcmread(path := files[at * series])
+        groups = dataset.PerFrameFunctionalGroupsSequence[0 if series else at]
+        groups.PixelValueTransformationSequence = [
+            item(RescaleSlope=slope, RescaleIntercept=intercept)
+        ]
+        dataset.save_as(path)
+    slope, intercept = rescales.T[..., None, None]
+    values = stack * slope + intercept
+    expected = ((values - values[2].min()) / np.ptp(values[2])).clip(0, 1)
+    np.testing.assert_allclose(shown(Scan(tuple(files), 5), window=window), expected, atol=2e-5)
+
+
 @pytest.mark.parametrize("syntax", [*LOSSLESS, uid.HTJ2KLossless], ids=lambda each: each.keyword)
 @pytest.mark.parametrize("is_large", [False, True])
 def test_every_lossless_syntax_gives_the_same_slices(tmp_path, monkeypatch, syntax, is_large):

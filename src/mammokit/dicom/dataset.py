@@ -1,20 +1,23 @@
 """Opening DICOM files, and finding attributes wherever a vendor put them."""
 
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pydicom import Dataset, Sequence, dcmread
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
 from mammokit.core.errors import UnusableError
-from mammokit.dicom.elements import DAMAGED, NOT_DICOM, dataset_start
+from mammokit.dicom.elements import DAMAGED, DEFLATED, NOT_DICOM, dataset_start
 
 _LARGEST_READ = 2**20  # A longer value stays in the file until it is asked for.
+MOST_INFLATED = 10**9
 
 
 def is_dicom(path: Path) -> bool:
@@ -29,12 +32,26 @@ def open_dicom(path: Path) -> Iterator[Dataset]:
         raise UnusableError(NOT_DICOM)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
+            _check_inflated_size(file)
             yield dcmread(file, defer_size=_LARGEST_READ, force=True)
         except UnusableError:
             raise
         except Exception as error:
             detail = " ".join(str(error).split())[:120]
             raise UnusableError(f"{DAMAGED}: {detail}") from error
+
+
+def _check_inflated_size(file: BinaryIO) -> None:
+    """pydicom inflates a deflated file whole, and deflation can shrink it a thousandfold."""
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == DEFLATED:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (part := file.read(4096)):
+            size += len(inflater.decompress(part))
+            if size > MOST_INFLATED:
+                raise UnusableError(f"a deflated file that holds over {MOST_INFLATED // 10**9} GB")
+    file.seek(0)
 
 
 _tag = cache(Tag)

@@ -21,6 +21,7 @@ from mammokit.dicom.kinds import NO_IMAGE
 from mammokit.dicom.pixel_data import pixel_element, read_frame_bytes
 
 MAX_PIXELS = 150_000_000
+TOO_LARGE = f"image of over {MAX_PIXELS // 10**6} million pixels"
 _START_OF_IMAGE, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xd9"
 _LOSSLESS_FRAME, _LS_FRAME, _SCAN = 0xC3, 0xF7, 0xDA
 _FRAMES = (0xC0, 0xC1, 0xC2, _LOSSLESS_FRAME, _LS_FRAME)
@@ -29,7 +30,7 @@ _RLE_SEGMENTS = (b"\1\0\0\0", b"\2\0\0\0")  # One for each byte of a pixel.
 
 def check_size(rows: int, columns: int) -> None:
     if rows * columns > MAX_PIXELS:
-        raise UnusableError(f"image of over {MAX_PIXELS // 10**6} million pixels")
+        raise UnusableError(TOO_LARGE)
 
 
 def decode(

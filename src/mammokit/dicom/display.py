@@ -1,7 +1,7 @@
 """The grayscale pipeline of PS3.3 C.11: stored values to brightness from 0 to 1, air dark."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,77 +10,72 @@ from pydicom import Dataset
 from mammokit.dicom.dataset import first, functional_group, text, values
 
 
-def display(
-    stored: NDArray[Any], dataset: Dataset, frame: int, like: NDArray[Any] | None = None
-) -> NDArray[np.float32]:
-    """Every step works on the range of stored values; the pixels pass through one table.
+class Stored:
+    """A frame's stored values. Every step works on their range; pixels pass through one table."""
 
-    Without a window, the range that is shown is that of the stored values `like`, else its own.
-    """
-    levels, offsets, padding, present = _levels(stored, dataset, like)
-    rescaled = _modality_values(levels, dataset, frame)
+    def __init__(self, pixels: NDArray[Any], dataset: Dataset, frame: int) -> None:
+        self.dataset, self.frame = dataset, frame
+        lowest = min(0, int(pixels.min()))
+        levels = np.arange(lowest, int(pixels.max()) + 1)
+        self._offsets = pixels if lowest == 0 else pixels.astype(np.int32) - lowest
+        low, high = _padding_range(dataset) or (1, 0)
+        self.padding = (levels >= low) & (levels <= high)
+        self.rescaled = _modality_values(levels, dataset, frame)
 
-    brightness = _values_of_interest(rescaled, dataset, frame)
+    @cached_property
+    def present(self) -> NDArray[np.bool_]:
+        return np.bincount(self._offsets.ravel()) > 0
+
+    @property
+    def tissue(self) -> NDArray[np.bool_]:
+        return self.present & ~self.padding
+
+    def through(self, table: NDArray[Any]) -> NDArray[np.float32]:
+        return table.astype(np.float32)[self._offsets]
+
+
+def display(stored: Stored, like: Stored) -> NDArray[np.float32]:
+    """Without a window, the range that is shown is that of `like`, after its own rescale."""
+    brightness = _values_of_interest(stored.rescaled, stored.dataset, stored.frame)
     if brightness is None:
-        shown = rescaled[present() & ~padding]
+        shown = like.rescaled[like.tissue]
         low, high = (shown.min(), shown.max()) if shown.size else (0, 0)
-        brightness = (rescaled - low) / ((high - low) or 1)
+        brightness = (stored.rescaled - low) / ((high - low) or 1)
     brightness = brightness.clip(0, 1)
-    if _is_inverted(dataset):
+    if _is_inverted(stored.dataset):
         brightness = 1 - brightness
-    return np.where(padding, 0, brightness).astype(np.float32)[offsets]
+    return stored.through(np.where(stored.padding, 0, brightness))
 
 
-def display_as_mirai(
-    stored: NDArray[Any], dataset: Dataset, frame: int, like: NDArray[Any] | None = None
-) -> NDArray[np.float32]:
-    """Mirai's 16 bits, from 0 to 1: GE's first table, else the image's own range.
+def display_as_mirai(stored: Stored, like: Stored) -> NDArray[np.float32]:
+    """Mirai's 16 bits, from 0 to 1: GE's first table, else the range of `like`.
 
     Unlike Mirai's code it inverts MONOCHROME1, and takes padding brighter than tissue for air.
     """
-    levels, offsets, padding, present = _levels(stored, dataset, like)
-    rescaled = _modality_values(levels, dataset, frame)
+    dataset = stored.dataset
     if "GE" in text(dataset, "Manufacturer") and (table := _table(dataset, "VOILUTSequence")):
-        shown, bits = _through_table(rescaled, table, dataset)
+        shown, bits = _through_table(stored.rescaled, table, dataset)
         words = (2**bits - 1 - shown if _is_inverted(dataset) else shown) * 2.0 ** (16 - bits)
-        if padding.any():
-            words[_glowing(words, padding, present())] = words.min()
+        if stored.padding.any():
+            words[_glowing(words, stored.padding, words[stored.tissue])] = words.min()
     else:
-        x = -rescaled if _is_inverted(dataset) else rescaled
-        seen = present()
-        x = np.where(_glowing(x, padding, seen), x[seen].min(), x)
-        low, high = x[seen].min(), x[seen].max()
+        sign = -1 if _is_inverted(dataset) else 1
+        x, guide = sign * stored.rescaled, sign * like.rescaled
+        low, tissue = guide[like.present].min(), guide[like.tissue]
+        high = guide[like.present & ~_glowing(guide, like.padding, tissue)].max()
+        x = np.where(_glowing(x, stored.padding, tissue), low, x)
         if first(dataset, "VOILUTFunction") == "SIGMOID":
             words = 65535 * _sigmoid(x, (low + high + 1) / 2, high - low + 1)
         else:
             words = 65535 * (x - low) / ((high - low) or 1)
-    return (words.clip(0, 65535) // 1 / 65535).astype(np.float32)[offsets]
-
-
-class _Levels(NamedTuple):
-    values: NDArray[Any]  # the range of stored values
-    offsets: NDArray[Any]  # each pixel's place in it
-    padding: NDArray[np.bool_]
-    present: Callable[[], NDArray[np.bool_]]  # It takes a pass over the pixels.
-
-
-def _levels(stored: NDArray[Any], dataset: Dataset, like: NDArray[Any] | None) -> _Levels:
-    both = [stored] if like is None else [stored, like]
-    lowest = min(0, *(int(each.min()) for each in both))
-    levels = np.arange(lowest, max(int(each.max()) for each in both) + 1)
-    offsets = [each if lowest == 0 else each.astype(np.int32) - lowest for each in both]
-    ends = _padding_range(dataset)
-    padding = (levels >= ends[0]) & (levels <= ends[1]) if ends else np.zeros(len(levels), bool)
-    return _Levels(
-        levels, offsets[0], padding, lambda: np.bincount(offsets[-1].ravel(), None, len(levels)) > 0
-    )
+    return stored.through(words.clip(0, 65535) // 1 / 65535)
 
 
 def _glowing(
-    brightness: NDArray[np.float64], padding: NDArray[np.bool_], present: NDArray[np.bool_]
+    brightness: NDArray[np.float64], padding: NDArray[np.bool_], tissue: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
     """The levels of padding that are brighter than the darkest tissue."""
-    return padding & (brightness > brightness[present & ~padding].min(initial=np.inf))
+    return padding & (brightness > tissue.min(initial=np.inf))
 
 
 def must_stay_whole(dataset: Dataset, frame: int) -> bool:

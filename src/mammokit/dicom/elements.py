@@ -16,6 +16,7 @@ from mammokit.core.errors import UnusableError
 NOT_DICOM = "not a DICOM file"
 DAMAGED = "damaged DICOM file"
 TRUNCATED = "truncated image"
+DEFLATED = "1.2.840.10008.1.2.1.99"
 
 TEXTS = {
     0x00020010: "TransferSyntaxUID",
@@ -96,7 +97,7 @@ _UNDEFINED = 0xFFFFFFFF
 _LONG_VRS = "OB OD OF OL OV OW SQ SV UC UN UR UT UV"
 _SHORT_VRS = "AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US"
 _VRS = frozenset(f"{_LONG_VRS} {_SHORT_VRS}".encode().split())
-_DEFLATED = "1.2.840.10008.1.2.1.99"
+_MOST_INFLATED_HEADER = 64_000_000
 _FIRST_READ = 8192
 
 
@@ -168,9 +169,10 @@ def _read_file(data: bytes, at: int, size: int) -> Elements:
     """Raises `struct.error` if the header runs on past `data`."""
     elements = Elements()
     at = _LITTLE.read(data, at, size, True, elements, last_group=0x0002)
-    if elements["TransferSyntaxUID"] == _DEFLATED:
+    if elements["TransferSyntaxUID"] == DEFLATED:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        data, at = inflater.decompress(data[at:], max(64 * len(data), 2**20)), 0
+        room = min(max(64 * len(data), 2**20), _MOST_INFLATED_HEADER)
+        data, at = inflater.decompress(data[at:], room), 0
         size = len(data) if inflater.eof else _UNDEFINED
     # The first group is below 0x0100, so it shows the byte order, whatever is declared.
     reader = _BIG if b"\0\0" < data[at : at + 2] < b"\1" else _LITTLE

@@ -1,9 +1,9 @@
 """DICOM, PNG and JPEG files as they are meant to be displayed."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -13,8 +13,8 @@ from pydicom import Dataset
 
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.dataset import count_frames, is_dicom, open_dicom
-from mammokit.dicom.decoders import check_size, decode
-from mammokit.dicom.display import display, display_as_mirai, must_stay_whole
+from mammokit.dicom.decoders import TOO_LARGE, check_size, decode
+from mammokit.dicom.display import Stored, display, display_as_mirai, must_stay_whole
 from mammokit.dicom.elements import read_elements
 from mammokit.dicom.kinds import HOLOGIC_CONTAINER, is_hologic_container
 from mammokit.dicom.orientation import is_upside_down, side_of
@@ -22,7 +22,6 @@ from mammokit.imaging.frame import Frame, Pixels, Size, Transform, as_words
 
 PICTURE_FORMATS = ("PNG", "JPEG")
 WINDOWS = {"header": display, "mirai": display_as_mirai}
-Stored = NDArray[Any]
 
 
 def read_frame(
@@ -47,9 +46,10 @@ def show(
     dataset: Dataset, frame: int, at_least: Size | None, window: str, like: Stored | None = None
 ) -> tuple[Frame, Stored]:
     """A frame, and the stored values that it shows, which another frame can be shown `like`."""
-    stored, step = decode(dataset, frame, None if must_stay_whole(dataset, frame) else at_least)
+    pixels, step = decode(dataset, frame, None if must_stay_whole(dataset, frame) else at_least)
+    stored = Stored(pixels, dataset, frame)
     shown = Frame(
-        _as_blocks(WINDOWS[window](stored, dataset, frame, like), step),
+        _as_blocks(WINDOWS[window](stored, like or stored), step),
         Transform((step, step)),
         upside_down=is_upside_down(dataset, frame),
         side=side_of(dataset, frame),
@@ -74,7 +74,10 @@ def _as_blocks(coarse: Pixels, step: int) -> Pixels:
 
 def _read_picture(path: Path, from_deep: Callable[[NDArray[np.uint16]], Pixels]) -> Pixels:
     try:
-        with Image.open(path, formats=PICTURE_FORMATS) as image:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=PICTURE_FORMATS) as image,
+        ):
             check_size(image.height, image.width)
             upright = ImageOps.exif_transpose(image)
             if upright.mode.startswith("I"):
@@ -84,7 +87,9 @@ def _read_picture(path: Path, from_deep: Callable[[NDArray[np.uint16]], Pixels])
             return np.divide(np.asarray(upright.convert("L")), 255, dtype=np.float32)
     except UnidentifiedImageError:
         raise UnusableError("not a DICOM, PNG or JPEG file") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:  # Pillow's own limit is a little above ours.
+        raise UnusableError(TOO_LARGE) from None
+    except (OSError, SyntaxError, ValueError) as error:
         raise UnusableError(f"damaged or truncated picture: {error}") from None
 
 

@@ -33,13 +33,13 @@ def read_slices(
         order = frame_order(dataset)
         if len(order) * len(scan.paths) != scan.frames:
             raise UnusableError(CHANGED)
-        guide, levels = show(dataset, order[len(order) // 2], at_least, window)
+        guide, like = show(dataset, order[len(order) // 2], at_least, window)
         yield guide
         for place in places:
             if place == middle:
                 yield guide
             elif len(scan.paths) == 1:
-                yield show(dataset, order[place], at_least, window, levels)[0]
+                yield show(dataset, order[place], at_least, window, like)[0]
             else:
                 with open_image(scan.paths[place]) as own:
-                    yield show(own, 0, at_least, window, levels)[0]
+                    yield show(own, 0, at_least, window, like)[0]
