@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zlib
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,8 @@ from pydicom.encaps import get_frame
 from mammokit import api
 from mammokit.core.delimited import MOST_ROWS
 from mammokit.core.errors import UnusableError
+from mammokit.core.tables import read_table
+from mammokit.imaging.files import read_frame
 from mammokit.imaging.frame import Frame
 from mammokit.imaging.preprocessing import Preprocessing
 from mammokit.imaging.scans import Scan, read_slices
@@ -82,12 +85,45 @@ def write_large_pictures(folder):
     write_overstated(folder / "jpeg-2000.dcm", uid.JPEG2000Lossless, b"\xff\x51", 6, long)
     Image.new("L", (1, 1)).save(folder / "large.png")
     png = bytearray((folder / "large.png").read_bytes())
-    png[16:24] = struct.pack(">2I", 13_000, 13_000)
-    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
-    (folder / "large.png").write_bytes(png)
+    for name, length in (("large.png", 13_000), ("huge.png", 60_000)):
+        png[16:24] = struct.pack(">2I", length, length)
+        png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+        (folder / name).write_bytes(png)
+
+
+def write_deflated(path, group, megabytes):
+    """A small image, with one element of that many zeros in `group`."""
+    data = write_dicom(path, syntax=uid.DeflatedExplicitVRLittleEndian).read_bytes()
+    start = 144 + int.from_bytes(data[140:144], "little")
+    before = zlib.decompress(data[start:], -15) if group > 0x7FE0 else b""
+    element = struct.pack("<HH4sI", group, 0x1000, b"OB", megabytes * 10**6)
+    packer = zlib.compressobj(wbits=-15)
+    head, zeros = (
+        packer.compress(part) + packer.flush(zlib.Z_FULL_FLUSH)
+        for part in (before + element, bytes(10**6))
+    )
+    path.write_bytes(data[:start] + head + zeros * megabytes + packer.flush())
+    return path
+
+
+def write_ods(path, gap):
+    """Two cells, with `gap` empty rows and columns between them."""
+    cell = '<table:table-cell office:value-type="string"><text:p>a</text:p></table:table-cell>'
+    rows = (
+        f"<table:table-row>{cell}</table:table-row>"
+        f'<table:table-row table:number-rows-repeated="{gap}"><table:table-cell/></table:table-row>'
+        f'<table:table-row><table:table-cell table:number-columns-repeated="{gap}"/>{cell}'
+        "</table:table-row>"
+    )
+    with ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+    return path
 
 
 def write_large_tables(folder):
+    write_ods(folder / "corner.ods", 16_000)
     (folder / "long.csv").write_bytes(b"a,b\n" + b"\n" * (MOST_ROWS + 1))
     (folder / "mac.csv").write_bytes(b"a,b\r" + b"\r" * (MOST_ROWS + 1))
     (folder / "wide.csv").write_text(",".join(f"c{n}" for n in range(2000)) + "\n1" * 600_000)
@@ -121,12 +157,16 @@ SETTINGS = {
 PAST_A_LIMIT = {
     **{
         f"render {name} --out out/a.png": PIXELS
-        for name in ("header.dcm", "jpeg.dcm", "jpeg-ls.dcm", "jpeg-2000.dcm", "large.png")
+        for name in ("header.dcm", "jpeg.dcm", "jpeg-ls.dcm", "jpeg-2000.dcm")
     },
+    **{f"render {name}.png --out out/a.png": PIXELS for name in ("large", "huge")},
+    "render deflated.dcm --out out/a.png": "holds over 1 GB",
+    "render deflated-header.dcm --out out/a.png": "within its header",
     **{
         f"audit {name} --out out": ROWS
         for name in ("long.csv", "mac.csv", "wide.csv", "long.parquet", "corner.xlsx")
     },
+    "audit corner.ods --out out": "max 100000000",
     "audit groups.csv --score score --label cancer --by room --out out": "the limit is 100",
     **{
         f"audit groups.csv --config {name}.yaml --out out": message
@@ -140,6 +180,9 @@ PAST_A_LIMIT = {
 def past_a_limit(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits")
     write_large_pictures(folder)
+    write_deflated(folder / "deflated.dcm", 0x7FE1, 4000)
+    with write_deflated(folder / "deflated-header.dcm", 0x0009, 4000).open("ab") as file:
+        file.write(bytes(20_000_000))  # How much is inflated at once goes by the file's length.
     write_large_tables(folder)
     for name, (text, _) in SETTINGS.items():
         (folder / f"{name}.yaml").write_text(text)
@@ -149,6 +192,15 @@ def past_a_limit(tmp_path_factory):
 @pytest.mark.parametrize("line", PAST_A_LIMIT)
 def test_past_a_limit_the_refusal_is_short_and_needs_little_memory(past_a_limit, line):
     assert_refused(past_a_limit[line], PAST_A_LIMIT[line])
+
+
+def test_a_deflated_file_within_the_limit_is_read(tmp_path):
+    plain, deflated = write_dicom(tmp_path / "a"), write_deflated(tmp_path / "b", 0x7FE1, 20)
+    np.testing.assert_array_equal(read_frame(deflated).pixels, read_frame(plain).pixels)
+
+
+def test_an_ods_sheet_within_the_limit_is_read(tmp_path):
+    assert read_table(write_ods(tmp_path / "a.ods", 3)).header == ("a",)
 
 
 def test_a_slice_that_claims_many_frames_is_refused(tmp_path):

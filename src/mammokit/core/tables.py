@@ -7,6 +7,7 @@ from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineWorkbook
 
 from mammokit.core.columns import Table, cell_text, plain
 from mammokit.core.conventions import Conventions
@@ -108,6 +109,8 @@ def _check_sheets(path: Path) -> None:
     """One stray cell in a far corner makes the reader allocate all the cells before it."""
     if not is_zipfile(path):
         return
+    if path.suffix.lower() == ".ods":  # Calamine has a limit, which it names only if given a path.
+        CalamineWorkbook.from_path(path).close()
     with ZipFile(path) as book:
         for name in filter(lambda name: name.startswith("xl/worksheets/"), book.namelist()):
             with book.open(name) as sheet:
