@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -101,6 +102,54 @@ def test_rows_keep_their_spreadsheet_numbers_and_a_stray_quote_swallows_none(tmp
     path.write_text('a,b\n1,"x\n2,y\n3,"z\n')
     with pytest.raises(MammokitError, match="quotes"):
         read_table(path, ["a"], others=False)
+
+
+@pytest.mark.parametrize("note", ["plain", 'a, "b"', "two\nlines", "tab\there"])
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_every_type_is_written_as_pandas_spells_it_but_no_text_is_a_formula(
+    tmp_path, note, separator
+):
+    table = pd.DataFrame(
+        {
+            "day": pd.to_datetime(["2020-03-25", None, "2021-01-02"]),
+            "moment": pd.to_datetime(["2020-03-25 08:30", None, "2021-01-02 00:00"]),
+            "flag": pd.array([True, None, False]),
+            "known": [True, False, True],
+            "count": pd.array([-1, None, 2**60 + 1]),
+            "whole": [-0.0, None, 9_999_999_999],
+            "long": [-1.0, None, 123_456_789_012],
+            "double": [-0.1, 2, 1 / 3],
+            "endless": [-np.inf, np.inf, 0.5],
+            "single": np.array([0.1, np.nan, -2], "float32"),
+            "masked": pd.array([0.1, None, -2.0]),
+            "unknown": np.nan,
+            "blank": None,
+            "empty, or not": ["", None, "é"],
+            "objects": pd.Series([-1, None, 2**60 + 1], dtype=object),
+            "mixed": [-1, None, note],
+        }
+    ).set_axis([7, 7, 2])
+    runs = {kind: pd.array(["=1", None, "-a"], kind) for kind in ("O", "string", "category")}
+    path = tmp_path / ("t.csv" if separator == "," else "t.tsv")
+    for rows in (3, 0):
+        write_table(table.assign(**runs, **{"@name": 1}).head(rows), path)
+        guarded = table.assign(**{kind: ["'=1", None, "'-a"] for kind in runs}, **{"'@name": 1})
+        expected = guarded.head(rows).to_csv(index=False, sep=separator, lineterminator="\n")
+        assert path.read_bytes().decode() == expected
+
+
+@given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=4))
+def test_a_written_number_keeps_every_digit(tmp_path_factory, numbers):
+    path = tmp_path_factory.mktemp("tables") / "t.csv"
+    write_table(pd.DataFrame({"a": numbers, "b": 1}), path)
+    assert [float(cell) for cell in read_table(path).text("a")] == numbers
+    assert pd.read_csv(path)["a"].dtype == float
+
+
+@pytest.mark.parametrize("values", [["a", None, ""], [0.5, None, None]])
+def test_a_table_of_one_column_keeps_its_blank_rows(tmp_path, values):
+    write_table(pd.DataFrame({"a": values}), tmp_path / "t.csv")
+    assert pd.read_csv(tmp_path / "t.csv")["a"].isna().tolist() == [False, True, True]
 
 
 cells = st.text("aé1 ,;\t\"'=+-@\n", max_size=6).map(str.strip)
