@@ -111,4 +111,4 @@ def _from_deep(stored: NDArray[np.uint16]) -> Pixels:
 
 
 def write_png(pixels: Pixels, path: Path) -> None:
-    Image.fromarray(as_words(pixels)).save(path, "PNG", compress_level=1)
+    path.write_bytes(cv2.imencode(".png", as_words(pixels))[1].data)

@@ -121,7 +121,7 @@ def within_boxes(boxes: ArrayLike, size: Size) -> NDArray[np.bool_]:
 
 
 def as_words(pixels: Pixels) -> NDArray[np.uint16]:
-    return np.rint(pixels * 65535).astype(np.uint16)
+    return np.rint(pixels * 65535, out=np.empty(pixels.shape, np.uint16), casting="unsafe")
 
 
 def resize(pixels: Pixels, size: Size, resampler: str = "area") -> Pixels:
