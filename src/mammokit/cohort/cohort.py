@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
@@ -14,8 +15,10 @@ from mammokit.core.errors import MammokitError, unknown
 from mammokit.core.hashing import fingerprint, hash_file
 from mammokit.core.output import atomic, read_description, write_json
 from mammokit.core.settings import Settings
-from mammokit.imaging.scans import Scan
 from mammokit.stats.arrays import Floats
+
+if TYPE_CHECKING:
+    from mammokit.imaging.scans import Scan
 
 FORMAT_VERSION = 1
 SIMULATED = "These records are simulated."
@@ -95,7 +98,15 @@ class Cohort:
 
     def _basis(self, name: str) -> str:
         table, column = _MADE_FROM[name]
-        return fingerprint(sorted(self.tables[table][column].tolist()))
+        ids, known = self.tables[table][column], self._bases
+        # A table can be edited in place, and comparing its ids is far quicker than hashing them.
+        if name not in known or not known[name][0].equals(ids):
+            known[name] = ids.copy(), fingerprint(sorted(ids.tolist()))
+        return known[name][1]
+
+    @cached_property
+    def _bases(self) -> dict[str, tuple[pd.Series, str]]:
+        return {}
 
     def of_women(self, patient_ids: Iterable[str]) -> Self:
         """The part of the cohort that belongs to these women, with all of their exams."""
@@ -113,7 +124,7 @@ class Cohort:
         }
         part = replace(self, tables=parts, folder=None)
         for name in _MADE_FROM.keys() & parts.keys():
-            part = part.with_table(name, parts[name])
+            parts[name].attrs["made_from"] = part._basis(name)
         return part
 
     def of_split(self, split: str) -> Self:
@@ -131,8 +142,10 @@ class Cohort:
             )
         return [self.root / path for path in images["path"]]
 
-    def scans(self, images: pd.DataFrame) -> list[Scan]:
+    def scans(self, images: pd.DataFrame) -> list["Scan"]:
         """One for each row, which may be any file of a series of slices, or a copy of one."""
+        from mammokit.imaging.scans import Scan  # Work on tables alone needs no image library.
+
         slices = self.images[self.images["slice"].notna() & self.images["rank"].notna()]
         slices = slices[slices["image_id"].isin(images["image_id"])].sort_values("slice")
         paths = self.paths(slices)

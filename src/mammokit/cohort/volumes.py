@@ -5,7 +5,7 @@ import pandas as pd
 from mammokit.core.choices import first_text
 from mammokit.core.hashing import short_hashes
 from mammokit.dicom.kinds import PRODUCT_NAME, VOLUME_TAGS
-from mammokit.dicom.slices import LEAST_STEP, LONGEST_STEP, MISSING, REPEATED, UNPLACED
+from mammokit.dicom.planes import LEAST_STEP, LONGEST_STEP, MISSING, REPEATED, UNPLACED
 
 # More single-frame images than this in one series and view are the slices of a volume.
 MOST_RETAKES = 12

@@ -2,6 +2,12 @@
 
 from collections.abc import Sequence
 
+# In mm, and as a multiple of the smallest step.
+LEAST_STEP, LONGEST_STEP = 1e-3, 1.5
+UNPLACED = "broken volume: its slices have no position or number"
+REPEATED = "broken volume: two slices are in one place"
+MISSING = "broken volume: slices are missing"
+
 
 def depth(position: Sequence[float], cosines: Sequence[float]) -> float | None:
     """Along the plane's normal: towards her head or, in a lateral view, towards her left.

@@ -5,14 +5,9 @@ from pydicom import Dataset
 
 from mammokit.core.errors import UnusableError
 from mammokit.dicom.dataset import count_frames, functional_group, values
-from mammokit.dicom.planes import depth
+from mammokit.dicom.planes import LEAST_STEP, LONGEST_STEP, MISSING, REPEATED, UNPLACED, depth
 
 MAX_FRAMES = 500
-# In mm, and as a multiple of the smallest step.
-LEAST_STEP, LONGEST_STEP = 1e-3, 1.5
-UNPLACED = "broken volume: its slices have no position or number"
-REPEATED = "broken volume: two slices are in one place"
-MISSING = "broken volume: slices are missing"
 
 
 def check_frames(frames: int) -> None:
