@@ -8,7 +8,7 @@ from scipy.stats import binom
 from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score, roc_curve
 from statsmodels.stats.proportion import proportion_confint
 
-from mammokit.stats import classification, delong, operating
+from mammokit.stats import bootstrap, classification, delong, operating
 from mammokit.stats.bootstrap import Design, Draw, draw_counts, estimate
 from mammokit.stats.intervals import interval
 from mammokit.stats.ranking import Ranking
@@ -43,17 +43,17 @@ def resampled(seed, design):
 def test_ranking_is_scikit_learns_on_the_repeated_rows(seed):
     positive, score, design = scored(seed)
     ranking, (draw, resamples) = Ranking(positive, score, design), resampled(seed, design)
+    auc, average_precision = ranking.auc_and_average_precision()
     for measure, theirs in [
         (ranking.auc(), roc_auc_score),
-        (ranking.average_precision(), average_precision_score),
+        (auc, roc_auc_score),
+        (average_precision, average_precision_score),
     ]:
         expected = [
             theirs(positive[rows], score[rows], sample_weight=design.weights[rows])
             for rows in resamples
         ]
         assert measure.compute(draw) == approx(expected)
-        single = Draw(draw.counts.astype(np.float32))
-        assert measure.compute(single) == approx(expected, rel=1e-5)
 
 
 @given(seeds)
@@ -185,6 +185,21 @@ def test_counts_are_multinomial(women):
     assert shares == approx(binom.pmf(range(5), women, 1 / women), abs=2.5 * counts.size**-0.5)
     half = women // 2  # The variance of a sum shows the covariances.
     assert counts[:half].sum(axis=0).var() == approx(half * (1 - half / women), rel=7 * noise)
+
+
+def test_measures_that_are_resampled_together_each_get_their_own_rows(monkeypatch):
+    positive, score, design = scored(0)
+    draw, resamples = resampled(0, design)
+    monkeypatch.setattr(bootstrap, "draw_counts", lambda *_: draw.counts.astype(np.float32))
+    groups = np.random.default_rng(0).random((12, len(score))) < 0.8
+    measures = [Ranking(positive[own], score[own], design[own]).auc() for own in groups]
+    for own, found in zip(groups, estimate(measures, design.population, 3, 0), strict=True):
+        expected = [
+            roc_auc_score(positive[rows], score[rows], sample_weight=(design.weights * own)[rows])
+            for rows in resamples
+        ]
+        assert found.replicates == approx(expected, rel=1e-5)
+        assert found.value == approx(expected[0], rel=1e-12)
 
 
 def test_resamples_are_the_same_for_any_number_of_threads_and_differ_by_seed():

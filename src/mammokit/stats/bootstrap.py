@@ -4,10 +4,11 @@ Every metric is a function of weighted sums of rows, so the rows are sorted and 
 each resample costs one sparse product.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, starmap
 from math import exp, factorial, sqrt
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from mammokit.stats.arrays import Flags, Floats, Integers
 Shared = TypeVar("Shared")
 _REMEMBERED = 16
 _LEVELS = 2**16
+_ENTRIES_A_WOMAN = 4  # in a stack; with more, its bins no longer fit the processor's cache
 
 
 class Draw:
@@ -28,6 +30,7 @@ class Draw:
     def __init__(self, counts: NDArray[Any]) -> None:
         self.counts = counts
         self._known: dict[object, Any] = {}
+        self.tallied: dict[Tally, None] = {}  # in the order of their first use
 
     @classmethod
     def of_everyone(cls, population: int) -> "Draw":
@@ -40,22 +43,57 @@ class Draw:
             del self._known[next(iter(self._known))]
         return result
 
+    def add_up(self, tally: "Tally") -> Floats:
+        self.tallied[tally] = None
+        return tally.matrix @ self.counts
 
+
+@dataclass(frozen=True, eq=False)
 class Tally:
     """Called with a draw, it gives the weight in each bin [bin, resample]."""
 
-    def __init__(self, matrix: sparse.csc_array) -> None:
-        self._matrix = matrix
-        # Twice as fast, and exact for counts. The estimates themselves are in double precision.
-        parts = matrix.data.astype(np.float32), matrix.indices, matrix.indptr
-        self._single = sparse.csc_array(parts, matrix.shape)
+    matrix: sparse.csc_array  # [bin, woman]
 
     def __call__(self, draw: Draw) -> Floats:
-        return draw.once(self._multiply)
+        return draw.once(self._add_up)
 
-    def _multiply(self, draw: Draw) -> Floats:
-        matrix = self._single if draw.counts.dtype == np.float32 else self._matrix
-        return (matrix @ draw.counts).astype(np.float64)
+    def _add_up(self, draw: Draw) -> Floats:
+        return draw.add_up(self)
+
+
+class _Stack:
+    """Tallies in one matrix. Fetching a woman's counts takes longer than adding them to a bin."""
+
+    def __init__(self, tallies: Sequence[Tally]) -> None:
+        # Twice as fast, and exact for counts. The estimates themselves are in double precision.
+        self._matrix = sparse.vstack([each.matrix for each in tallies], "csc", np.float32)
+        ends = np.cumsum([0, *(each.matrix.shape[0] for each in tallies)])
+        self.bins = dict(zip(tallies, starmap(slice, pairwise(ends)), strict=True))
+
+    def __call__(self, draw: Draw) -> NDArray[np.float32]:
+        return self._matrix @ draw.counts
+
+
+def _stacks(tallies: Iterable[Tally], population: int) -> dict[Tally, _Stack]:
+    groups: list[list[Tally]] = []
+    entries = np.inf
+    for tally in tallies:
+        if entries >= _ENTRIES_A_WOMAN * population:
+            groups.append([])
+            entries = 0
+        groups[-1].append(tally)
+        entries += tally.matrix.nnz
+    return {tally: stack for stack in map(_Stack, groups) for tally in stack.bins}
+
+
+class _Resamples(Draw):
+    def __init__(self, counts: NDArray[np.float32], stacks: Mapping[Tally, _Stack]) -> None:
+        super().__init__(counts)
+        self._stacks = stacks
+
+    def add_up(self, tally: Tally) -> Floats:
+        stack = self._stacks[tally]
+        return self.once(stack)[stack.bins[tally]].astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -71,7 +109,8 @@ class Design:
         return cls(np.arange(rows), np.ones(rows), rows)
 
     def __getitem__(self, rows: Flags | Integers) -> "Design":
-        return Design(self.women[rows], self.weights[rows], self.population)
+        at = np.flatnonzero(rows) if rows.dtype == bool else rows  # Several times as fast.
+        return Design(self.women[at], self.weights[at], self.population)
 
     def weighted(self, factors: Floats) -> "Design":
         return Design(self.women, self.weights * factors, self.population)
@@ -104,9 +143,12 @@ class Measure:
     highest: float = 1.0
     is_ratio: bool = False  # of a count of `support` events to what was expected
 
-    def value(self, population: int) -> float:
+    def on(self, draw: Draw) -> Floats:
         with np.errstate(invalid="ignore", divide="ignore"):
-            return float(self.compute(Draw.of_everyone(population))[0])
+            return self.compute(draw)
+
+    def value(self, population: int) -> float:
+        return float(self.on(Draw.of_everyone(population))[0])
 
 
 @dataclass(frozen=True)
@@ -125,24 +167,23 @@ def estimate(
     measures: Sequence[Measure], population: int, resamples: int, seed: int, threads: int = 1
 ) -> list[Estimate]:
     """All measures share each resample, so that differences between them are paired."""
+    everyone = Draw.of_everyone(population)
+    values = [float(measure.on(everyone)[0]) for measure in measures]
+    stacks = _stacks(everyone.tallied, population)
     replicates = np.empty((len(measures), resamples))
     step = int(np.clip(2_000_000 // population, 32, 1000))
 
     def fill(start: int) -> None:
         # Each batch has its own seed, so the result is the same for any number of threads.
         random = np.random.default_rng([seed, start])
-        draw = Draw(draw_counts(random, population, min(step, resamples - start)))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            for row, measure in zip(replicates, measures, strict=True):
-                row[start : start + step] = measure.compute(draw)
+        draw = _Resamples(draw_counts(random, population, min(step, resamples - start)), stacks)
+        for row, measure in zip(replicates, measures, strict=True):
+            row[start : start + step] = measure.on(draw)
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(fill, range(0, resamples if measures else 0, step)))
     replicates[np.isinf(replicates)] = np.nan
-    return [
-        Estimate(measure.value(population), row, measure)
-        for row, measure in zip(replicates, measures, strict=True)
-    ]
+    return list(starmap(Estimate, zip(values, replicates, measures, strict=True)))
 
 
 def draw_counts(random: np.random.Generator, women: int, resamples: int) -> NDArray[np.float32]:

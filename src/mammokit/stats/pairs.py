@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from mammokit.stats.arrays import Floats, Integers
+from mammokit.stats.arrays import Floats, Integers, places_among, running_sum
 from mammokit.stats.bootstrap import Design, Draw
 
 # Places in some list of rows, the block that each is compared within, and its score.
@@ -27,17 +27,12 @@ class Pairs:
         (self._cases, blocks, score), (rows, their_blocks, their_score) = cases, comparators
         levels = np.unique(score)
         span = 2 * len(levels) + 2
-
-        def keys(block: Integers, values: Floats) -> Integers:
-            at = np.searchsorted(levels, values)
-            return block * span + 2 * at + (np.append(levels, np.nan)[at] == values)
-
-        own, theirs = keys(blocks, score), keys(their_blocks, their_score)
+        own = blocks * span + places_among(levels, score)
+        theirs = their_blocks * span + places_among(levels, their_score)
         used = np.union1d(blocks, np.flatnonzero(np.bincount(their_blocks)))
         cuts = np.union1d(own, used * span + span - 1)  # Each block ends with a cut of its own.
-        at = np.searchsorted(cuts, theirs)
         # Bin 0 stays empty, so that a running sum starts from nothing.
-        self._tally = design[rows].tally(1 + 2 * at + (cuts[at] == theirs), 2 * len(cuts) + 1)
+        self._tally = design[rows].tally(1 + places_among(cuts, theirs), 2 * len(cuts) + 1)
         self._shape = size, 2 * len(cuts) + 1
         self._under = 2 * np.searchsorted(cuts, own) + 1
         self._start = 2 * np.searchsorted(cuts, blocks * span)
@@ -51,7 +46,7 @@ class Pairs:
         return self._met @ draw.once(self._running)
 
     def _running(self, draw: Draw) -> Floats:
-        return np.cumsum(self._tally(draw), axis=0)
+        return running_sum(self._tally(draw))
 
     @cached_property
     def _outranked(self) -> sparse.csr_array:

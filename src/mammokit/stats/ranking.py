@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from mammokit.stats.arrays import Flags, Floats, Integers
+from mammokit.stats.arrays import Flags, Floats, Integers, places_among, running_sum
 from mammokit.stats.bootstrap import Design, Draw, Measure
 from mammokit.stats.pairs import dot
 
@@ -16,12 +16,7 @@ class Ranking:
     def __init__(self, positive: Flags, score: Floats, design: Design) -> None:
         self._positive, self._design = positive, design
         levels = np.unique(score[positive])
-        at = np.searchsorted(levels, score)
-        # Odd places are the cases' own scores, and even ones the gaps between them.
-        self._place, self._places = (
-            2 * at + (np.append(levels, np.nan)[at] == score),
-            2 * len(levels) + 1,
-        )
+        self._place, self._places = places_among(levels, score), 2 * len(levels) + 1
         self._women = design[positive].count_women(), design[~positive].count_women()
 
     def _by_class(self, bins: Integers) -> Callable[[Draw], Floats]:
@@ -33,25 +28,27 @@ class Ranking:
     def auc(self) -> Measure:
         # Cases with no control among them share a bin, since their order changes nothing.
         has_control = np.bincount(self._place[~self._positive], minlength=self._places) > 0
-        tallied = self._by_class(np.cumsum(has_control | np.roll(has_control, 1)))
+        return self._auc(self._by_class(np.cumsum(has_control | np.roll(has_control, 1))))
+
+    def auc_and_average_precision(self) -> tuple[Measure, Measure]:
+        """From one tally. The second is the mean, over cases, of the precision at their scores."""
+        tallied, women = self._by_class(np.arange(self._places)), self._women[0]
 
         def compute(draw: Draw) -> Floats:
+            controls, cases = tallied(draw)[:, :0:-1]  # From the top: a gap, then a case's score.
+            found = running_sum(cases[1::2])
+            alarms = running_sum(controls[::2] + controls[1::2])
+            return dot(cases[1::2], found / np.maximum(found + alarms, 1e-300)) / found[-1]
+
+        return self._auc(tallied), Measure(compute, lambda p: p * (1 - p) / women, women)
+
+    def _auc(self, tallied: Callable[[Draw], Floats]) -> Measure:
+        def compute(draw: Draw) -> Floats:
             controls, cases = tallied(draw)
-            below = np.cumsum(controls, axis=0)
+            below = running_sum(controls)
             return (dot(cases, below) - dot(cases, controls) / 2) / (cases.sum(axis=0) * below[-1])
 
         return area(compute, *self._women)
-
-    def average_precision(self) -> Measure:
-        """The mean, over cases, of the precision at the case's own score."""
-        tallied = self._by_class((np.arange(self._places) + 1) // 2)
-
-        def compute(draw: Draw) -> Floats:
-            falling = tallied(draw)[:, ::-1]
-            alarms, found = np.cumsum(falling, axis=1)
-            return dot(falling[1], found / np.maximum(found + alarms, 1e-300)) / found[-1]
-
-        return Measure(compute, lambda p: p * (1 - p) / self._women[0], self._women[0])
 
 
 def auc(positive: Flags, score: Floats, design: Design) -> Measure:

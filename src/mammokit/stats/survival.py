@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mammokit.stats.arrays import Flags, Floats, Integers
+from mammokit.stats.arrays import Flags, Floats, Integers, running_sum
 from mammokit.stats.bootstrap import Design, Draw
 
 
@@ -36,7 +36,7 @@ class FollowUp:
         return draw.once(self._curves)
 
     def _curves(self, draw: Draw) -> Curves:
-        remaining = np.cumsum(self._tally(draw)[::-1], axis=0)[::-1]
+        remaining = running_sum(self._tally(draw)[::-1])[::-1]
         before, after = remaining[:-1], remaining[1:]
         staying = np.divide(after, before, np.ones(after.shape), where=before > 0)
         return Curves(staying[1::2].cumprod(axis=0), staying[::2].cumprod(axis=0), remaining[0])

@@ -43,9 +43,10 @@ class DetectionReadings:
                 found = dict.fromkeys(self.BY_SCORE, "needs exams with and without cancer")
             else:
                 ranking = Ranking(positive, self.score[rows], design)
-                found["auc"] = ranking.auc()
-                if not only:
-                    found["average_precision"] = ranking.average_precision()
+                if only:
+                    found["auc"] = ranking.auc()
+                else:
+                    found["auc"], found["average_precision"] = ranking.auc_and_average_precision()
         if self.flagged is None:
             return found | dict.fromkeys(classification.RATES, NO_THRESHOLD)
         return found | classification.rates(positive, self.flagged[rows], design)
