@@ -89,7 +89,9 @@ def _read_workbook(
     path: Path, names: set[str], sheet: str | None
 ) -> tuple[list[str], pd.DataFrame]:
     _check_sheets(path)
-    book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    # Calamine limits the size of an ODS sheet, but says so only if it is given the path.
+    file = CalamineWorkbook.from_path(path) if path.suffix.lower() == ".ods" else path
+    book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="calamine")
     if sheet is not None and sheet not in book:
         raise unknown(f"sheet of {path}", sheet, book)
     tops = {
@@ -109,8 +111,6 @@ def _check_sheets(path: Path) -> None:
     """One stray cell in a far corner makes the reader allocate all the cells before it."""
     if not is_zipfile(path):
         return
-    if path.suffix.lower() == ".ods":  # Calamine has a limit, which it names only if given a path.
-        CalamineWorkbook.from_path(path).close()
     with ZipFile(path) as book:
         for name in filter(lambda name: name.startswith("xl/worksheets/"), book.namelist()):
             with book.open(name) as sheet:
