@@ -43,7 +43,7 @@ from mammokit.imaging.preprocessing import Preprocessing
 print("started")
 files = sorted(Path({str(archive)!r}).rglob("*.dcm"))[:4]
 one = dict(label=None, workers=1)
-assert not any(r.reason for r in run(Preprocessing(size=(32, 32)).pixels, files, **one))
+assert not any(r.reason for r in run(Preprocessing(size=(32, 32)).load, files, **one))
 print(*(r.value for r in run(lambda name: name in sys.modules, ["cv2", "torch"], **one)))
 """
     (tmp_path / "script.py").write_text(script)

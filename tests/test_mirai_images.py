@@ -19,6 +19,7 @@ from pydicom import uid
 
 from mammokit import api
 from mammokit.imaging.files import read_frame
+from mammokit.imaging.scans import Scan
 from mammokit.inference.runtime import threads
 from mammokit.inference.tiles import TiledResNet, fits
 from mammokit.models.resnet18 import ResNet18
@@ -131,7 +132,12 @@ def test_an_image_of_one_value_is_black(words):
 @pytest.fixture
 def shown(tmp_path):
     preprocessing = load_recipe("mirai", {"size": SMALL_SIZE}).preprocessing
-    return lambda stored, **tags: preprocessing.pixels(write_dicom(tmp_path / "a", stored, **tags))
+
+    def show(stored, **tags):
+        scan = Scan((write_dicom(tmp_path / "a", stored, **tags),))
+        return preprocessing.slices((scan, [0]))[0]
+
+    return show
 
 
 @pytest.mark.parametrize("side", "LR")

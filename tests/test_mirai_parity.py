@@ -5,6 +5,7 @@ import pytest
 from mirai_files import VIEWS, published_risks, read_parity, write_parity_exam, write_release
 
 from mammokit import api
+from mammokit.imaging.scans import Scan
 from mammokit.inference.features import FeatureSource
 from mammokit.inference.outputs import run_head
 from mammokit.models.survival.heads import Additive
@@ -43,7 +44,8 @@ def test_from_dicom_to_risk_as_mirai_itself(parity, exam, tmp_path, heads):
 def test_the_networks_input_is_mirais(parity, exam):
     preprocessing, expected = load_recipe("mirai").preprocessing, parity["expected"]
     for at, view in enumerate(VIEWS):
-        x = (preprocessing.pixels(exam / f"{view}.dcm") - 7047.99) / 12005.5
+        (words,) = preprocessing.slices((Scan((exam / f"{view}.dcm",)), [0]))
+        x = (words - 7047.99) / 12005.5
         found = [x.mean(), x.std(), *x[1000, 1200:1204]]
         row = expected["input_row_1000_columns_1200_to_1203"][at]
         wanted = [expected["input_mean"][at], expected["input_std"][at], *row]

@@ -154,9 +154,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(cohort, tmp_path, empty_
         return train_epoch(self, epoch)
 
     monkeypatch.setattr(Trainer, "_train_epoch", interrupted_once)
-    monkeypatch.setattr(
-        "mammokit.imaging.preprocessing.Preprocessing.pixels", None
-    )  # Decoded already.
+    # The images are decoded already.
+    monkeypatch.setattr("mammokit.imaging.preprocessing.Preprocessing.slices", None)
     with pytest.raises(KeyboardInterrupt):
         api.train("density", cohort, out=tmp_path / "resumed", settings=BRIEF)
     api.train("density", cohort, out=tmp_path / "resumed", settings=BRIEF)

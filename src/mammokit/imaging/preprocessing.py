@@ -101,9 +101,6 @@ class Preprocessing(Settings):
         )
         return int(rows), int(columns)
 
-    def pixels(self, path: Path) -> NDArray[Any]:
-        return self._stored(self.load(path))
-
     def slices(self, part: tuple[Scan, Sequence[int]]) -> NDArray[Any]:
         return np.stack([self._stored(frame) for frame in self.frames(*part)])
 
