@@ -295,6 +295,7 @@ def full_disk(owner, name, after=0):
 def assert_no_room(result, folder):
     status, printed = result
     assert status == 2 and f"no room to write in {folder}" in printed and "free some" in printed
+    assert f"The cache, {os.environ['MAMMOKIT_CACHE']}," in printed and "safe to delete" in printed
 
 
 def test_a_full_disk_under_the_store(small, tmp_path, empty_cache, mammokit, monkeypatch):

@@ -17,8 +17,12 @@ _KEYS_PER_QUERY = 500
 _NOT_DAMAGE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("MAMMOKIT_CACHE") or user_cache_path("mammokit")).absolute()
+
+
 def cache_folder(*parts: str) -> Path:
-    root = Path(os.environ.get("MAMMOKIT_CACHE") or user_cache_path("mammokit")).absolute()
+    root = cache_root()
     root.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds patients' images and ids.
     folder = root.joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)

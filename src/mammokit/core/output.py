@@ -11,7 +11,7 @@ from time import time
 from typing import Any
 from uuid import uuid4
 
-from mammokit.core.cache import Journal, cache_folder
+from mammokit.core.cache import Journal, cache_folder, cache_root
 from mammokit.core.errors import MammokitError
 from mammokit.core.hashing import hash_file
 
@@ -33,7 +33,8 @@ def writing_in(folder: Path) -> Iterator[None]:
             raise
         raise MammokitError(
             f"There is no room to write in {folder} ({error.strerror}). Finished work is kept: "
-            "free some space, and run the command again."
+            f"free some space, and run the command again. The cache, {cache_root()}, only grows: "
+            "`du -sh` shows its size, and it is safe to delete between runs."
         ) from None
 
 
