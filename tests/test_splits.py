@@ -64,3 +64,11 @@ def test_splits_survive_a_reimport_until_the_women_change(tmp_path):
 def test_impossible_shares_are_refused(tmp_path, options):
     with pytest.raises(MammokitError, match="--"):
         api.split(make(tmp_path), **options)
+
+
+def test_splits_go_stale_when_a_woman_is_renamed_in_place(tmp_path):
+    api.split(folder := make(tmp_path))
+    cohort = open_cohort(folder)
+    assert cohort.is_current("splits")
+    cohort.tables["patients"].loc[0, "patient_id"] = "another"
+    assert not cohort.is_current("splits")
