@@ -7,6 +7,7 @@ from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineWorkbook
 
 from mammokit.core.columns import Table, cell_text, plain
 from mammokit.core.conventions import Conventions
@@ -88,7 +89,9 @@ def _read_workbook(
     path: Path, names: set[str], sheet: str | None
 ) -> tuple[list[str], pd.DataFrame]:
     _check_sheets(path)
-    book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    # Calamine limits the size of an ODS sheet, but says so only if it is given the path.
+    file = CalamineWorkbook.from_path(path) if path.suffix.lower() == ".ods" else path
+    book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="calamine")
     if sheet is not None and sheet not in book:
         raise unknown(f"sheet of {path}", sheet, book)
     tops = {
