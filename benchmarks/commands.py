@@ -29,7 +29,7 @@ def both(name, *arguments, **options):
         else:
             words += [f"--{key.replace('_', '-')}", *[value] * (value is not True)]
     seconds, memory = command(*words, memory=True)
-    again = options | {"force": True} if name in ("simulate", "split") else options
+    again = options | {"force": True} if "out" in options or name == "split" else options
     return seconds, timed(getattr(api, name), *arguments, **again)[0], memory
 
 

@@ -66,24 +66,22 @@ def features():
 
 
 def risks():
-    """A head that learned from float32 features of DINOv2's small preset, given each precision."""
+    """Heads that learned from float32 features of the small preset's DINOv2, given bfloat16."""
     volumes = {"kinds": ["tomosynthesis"], "imaged": 1, "height": 256, "slices": 4}
     archive = api.simulate(scratch(), women=400, scenario="lesion", **volumes)
     cohort = api.import_dataset("embed", archive, out=scratch()).folder
     api.label(cohort)
     api.split(cohort, validation=0.25, test=0.25)
-    settings = {"preset": "small", "precision": "float32"}
-    model = timed(api.train, "dbt-risk", cohort, out=scratch(), settings=settings)[1]
-    exact, fast = (
-        api.predict(model, cohort, split="test", precision=each)
-        .filter(regex="risk_|score")
-        .dropna()
-        for each in ("float32", "bfloat16")
-    )
-    moved = (fast / exact - 1).abs().max(axis=1)
-    print(
-        f"bfloat16 moves {len(moved)} exams' risks by {moved.median():.2%} (at most {moved.max():.2%})"
-    )
+    papers = {"normalise": False, "standardise": False, "weight_decay": 1e-4}
+    for name, own in {"The paper's head": papers, "Standardised": {}}.items():
+        settings = {"preset": "small", "precision": "float32"} | own
+        model = timed(api.train, "dbt-risk", cohort, out=scratch(), settings=settings)[1]
+        exact, fast = (
+            api.predict(model, cohort, split="test", precision=each).filter(like="risk_").dropna()
+            for each in ("float32", "bfloat16")
+        )
+        moved = (fast / exact - 1).abs().max(axis=1)
+        print(f"{name}: {len(moved)} exams move by {moved.median():.2%}, at most {moved.max():.2%}")
 
 
 def memory():

@@ -161,3 +161,8 @@ def test_columns_named_like_ours_are_groups_like_any_other(audit):
 def test_mistakes_are_named(audit, change, options, message):
     with pytest.raises(MammokitError, match=message):
         audit(screens().assign(**change), **options)
+
+
+def test_an_auc_whose_interval_covers_a_half_is_not_called_worse_than_chance(audit):
+    table = pd.DataFrame({"patient_id": range(60), "cancer": [1, 0] * 30, "score": range(60)})
+    assert "no better than chance" in said(audit(table))

@@ -23,6 +23,7 @@ from mammokit.models.model import Model, load_model
 from mammokit.models.survival.targets import observe
 from mammokit.stats.bootstrap import Design
 from mammokit.studies.dbt_risk import groups
+from mammokit.training.encoders import open_encoder
 from mammokit.training.recipe import load_recipe
 
 ENCODER = {"pretrained": False, "size": [48, 32]}
@@ -354,3 +355,12 @@ def test_embed_names_a_mistake(cohort, mammokit, line, message):
     encoder, *options = line.split()
     status, printed = mammokit("embed", encoder, cohort.folder, *options)
     assert status == 2 and message in printed
+
+
+@pytest.mark.parametrize(("standardise", "expected"), [(False, "bfloat16"), (True, "float32")])
+def test_a_head_that_standardises_learns_from_float32(cohort, monkeypatch, standardise, expected):
+    monkeypatch.setattr(runtime, "has_bfloat16", lambda _: True)
+    settings = TINY | {"standardise": standardise}
+    assert (
+        open_encoder("dbt-risk", settings, open_cohort(cohort), ["ffdm"], "auto", 1)[1] == expected
+    )

@@ -259,7 +259,7 @@ def test_no_risk_is_made_up_for_an_exam_without_its_only_breast(model, woman, tm
 def test_a_cohort_with_nothing_usable_is_explained_by_its_reasons(model, woman, tmp_path):
     nothing = showing(woman, lambda images: images["kind"] == "film")
     table = api.predict(model, nothing, explain=tmp_path / "why", workers=1)
-    assert set(table["reason"]) == {"no usable view: no images"}
+    assert set(table["reason"]) == {"no images"}
     assert pd.read_csv(tmp_path / "why/drivers.csv").empty
 
 

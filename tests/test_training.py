@@ -258,3 +258,8 @@ for layer, rows, columns in itertools.product(layers, (8, 26, 64), (6, 13, 52)):
     torch.testing.assert_close(layer.weight.grad[:, :, 0, 0], expected, atol=0.01, rtol=0)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_setting_given_twice_is_refused():
+    with pytest.raises(MammokitError, match="preset is given twice"):
+        parse_assignments(["preset=frozen", "preset=small"])

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mammokit.core.errors import MammokitError, how_to_install, require_models
+from mammokit.core.wording import count
 
 
 class Check(NamedTuple):
@@ -94,7 +95,7 @@ def _workers() -> str:
     (result,) = run(abs, [-1], label=None)
     if result.reason:
         raise RuntimeError(result.reason)
-    return f"{count_workers(None)} cores"
+    return count(count_workers(None), "core")
 
 
 def _models() -> str:

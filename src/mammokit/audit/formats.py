@@ -104,7 +104,15 @@ def limits(row: Any) -> str:
 
 def figure(row: Any) -> str:
     value = number(row["estimate"], row["metric"])
-    return f"{value} (95% interval {limits(row)})" if limits(row) else value
+    if limits(row):
+        return f"{value} (95% interval {limits(row)})"
+    return value if pd.isna(row["estimate"]) else f"{value} (no interval)"
+
+
+def below_chance(auc: Any) -> str:
+    """Of an AUC under 0.5."""
+    verdict = "worse" if auc["upper"] < 0.5 else "no better"
+    return f"That is {verdict} than chance, and is shown as it is"
 
 
 def gap(name: str, size: float) -> str:

@@ -1,5 +1,7 @@
 """The command's entry point: a user's mistake is one message and status 2."""
 
+import atexit
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -48,6 +50,9 @@ def _options(
 
 
 def main() -> None:
+    # PyTorch's imports make a million objects, and collecting among them takes over a second.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -211,4 +211,4 @@ def _no_image_reasons(
     wrong_kind = images["kind"] + f" images are not among the model's ({', '.join(inputs.kinds)})"
     why = why_unusable(images, unusable).fillna(wrong_kind)
     listed = why.groupby(images["exam_id"]).agg(lambda each: "; ".join(sorted(set(each))))
-    return "no usable view: " + listed.astype("string").reindex(exam_ids).fillna("no images")
+    return ("no usable view: " + listed.astype("string")).reindex(exam_ids).fillna("no images")

@@ -89,6 +89,8 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise MammokitError(f"--set {assignment}: write KEY=VALUE, as in --set preset=small.")
+        if key.strip() in parsed:
+            raise MammokitError(f"--set {key} is given twice. A list is written '{key}=[a, b]'.")
         parsed[key.strip()] = _load_yaml(value, f"--set {key}")
     return parsed
 

@@ -5,6 +5,7 @@ So a losslessly stored image reaches a model as the same numbers whatever its tr
 
 import io
 import math
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,8 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+
+from mammokit.core.runner import count_workers
 
 _START_OF_CODESTREAM = b"\xff\x4f\xff\x51"
 _CODING_STYLE = b"\xff\x52"
@@ -28,7 +31,9 @@ def read(stream: bytes, levels: int) -> tuple[NDArray[Any], int]:
     if 0 < levels <= _readable_levels(stream):
         with suppress(OSError):  # A tile may have fewer levels than the stream's header says.
             return _read_reduced(stream, levels), levels
-    return imagecodecs.jpeg2k_decode(stream), 0
+    # Worker processes are told to keep to one thread. A lone image may have every core.
+    threads = 1 if os.environ.get("OMP_NUM_THREADS") == "1" else count_workers(None)
+    return imagecodecs.jpeg2k_decode(stream, numthreads=threads), 0
 
 
 def _readable_levels(stream: bytes) -> int:

@@ -41,7 +41,7 @@ class FeatureSource(PixelSource):
             if not keep
             else Store(
                 "features",
-                preprocessing=self.preprocessing.model_dump(mode="json"),
+                **self.made_by,
                 encoder=fingerprint_of(model.network.encoder),
                 precision=precision,
             )

@@ -21,7 +21,7 @@ def could_be_faster(precision: str) -> bool:
 
 def for_features(model: Model, cohort: Cohort, precision: str, workers: int | None) -> str:
     """Where there are no answers to compare yet, the features of a few slices are."""
-    if not could_be_faster(precision):
+    if not could_be_faster(precision) or model.network.standardises:
         return precision.replace("auto", "float32")
     preprocessing, images = model.description.preprocessing, cohort.images
     images = images[images["selected"] & images["kind"].isin(model.description.inputs.kinds)]

@@ -67,6 +67,12 @@ class Network(nn.Module, ABC):
     def frozen(self) -> bool:
         return not any(weight.requires_grad for weight in self.encoder.parameters())
 
+    @property
+    def standardises(self) -> bool:
+        """Whether the head scales up features that vary little, and their rounding with them."""
+        layers = set(self.modules()) - set(self.encoder.modules())
+        return any(isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) for layer in layers)
+
     def train(self, mode: bool = True) -> "Network":
         super().train(mode)
         self.encoder.train(mode and not self.frozen)  # Or its batch statistics would drift.

@@ -10,7 +10,7 @@ from mammokit.audit.detection import claims, review, sections, thresholds, truth
 from mammokit.audit.detection.readings import DetectionReadings
 from mammokit.audit.detection.screens import Screens, read_score, read_screens
 from mammokit.audit.exams import Exams
-from mammokit.audit.formats import figure
+from mammokit.audit.formats import below_chance, figure
 from mammokit.audit.formats import score as written
 from mammokit.audit.sample import Results, Sample
 from mammokit.audit.settings import RADIOLOGISTS, AuditSettings
@@ -131,10 +131,7 @@ def _opening(model: str, analysis: Analysis, screens: Screens, point: str | None
     if np.ptp(score) == 0:
         said.append("It gave every exam the same score.")
     elif auc["estimate"] < 0.5:
-        said.append(
-            "That is worse than chance, and is shown as it is: check that a higher score means "
-            "cancer."
-        )
+        said.append(f"{below_chance(auc)}: check that a higher score means cancer.")
     if point:
         sensitivity, specificity = (
             figure(row) if pd.notna(row["estimate"]) else f"unknown ({row['note']})"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mammokit.audit import report
 from mammokit.audit.analysis import Analysis, analyse
-from mammokit.audit.formats import figure, in_sentence
+from mammokit.audit.formats import below_chance, figure, in_sentence
 from mammokit.audit.risk import curves
 from mammokit.audit.risk.readings import CALIBRATION, INDICES, RANKING, RiskReadings
 from mammokit.audit.sample import Results, Sample
@@ -208,7 +208,7 @@ def _opening(
             continue
         said = f"The {in_sentence(name)} of {called} is {figure(found[name])}."
         if found[name]["estimate"] < 0.5:
-            said += " That is worse than chance, and is shown as it is."
+            said += f" {below_chance(found[name])}."
         if landmark and pd.notna((later := landmark.overall(model)[name])["estimate"]):
             said += (
                 f" Without the cancers of the first {settings.landmark_days} days, "

@@ -20,7 +20,6 @@ training:
   weight_decay: 0.05
   gradient_limit: 1.0
   schedule: cosine
-  precision: auto
   validation_samples: 20000
 
 presets:
@@ -35,5 +34,4 @@ presets:
       batch_size: 64
       learning_rate: 2.0e-3
       schedule: one-cycle
-      precision: float32
       validation_samples: 500
