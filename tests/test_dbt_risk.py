@@ -28,6 +28,7 @@ from mammokit.training.recipe import load_recipe
 
 ENCODER = {"pretrained": False, "size": [48, 32]}
 TINY = ENCODER | {"backbone": "test_vit", "standardise": True, "epochs": 2}
+UNSCALED = ENCODER | {"standardise": False}
 YEARS = range(1, 6)
 
 
@@ -276,7 +277,7 @@ def beyond_trials(encoded):
 
 @pytest.mark.parametrize(
     ("encoder", "changes"),
-    [("dbt-risk", TINY), ("dbt-risk", TINY | {"precision": "float32"}), ("test_vit", ENCODER)],
+    [("dbt-risk", TINY), ("dbt-risk", TINY | UNSCALED), ("test_vit", UNSCALED)],
 )
 def test_embed_fills_the_store_that_train_reads(cohort, tmp_path, encoded, encoder, changes):
     table = api.embed(encoder, cohort, settings=changes, kinds=["tomosynthesis"], workers=1)
@@ -361,6 +362,4 @@ def test_embed_names_a_mistake(cohort, mammokit, line, message):
 def test_a_head_that_standardises_learns_from_float32(cohort, monkeypatch, standardise, expected):
     monkeypatch.setattr(runtime, "has_bfloat16", lambda _: True)
     settings = TINY | {"standardise": standardise}
-    assert (
-        open_encoder("dbt-risk", settings, open_cohort(cohort), ["ffdm"], "auto", 1)[1] == expected
-    )
+    assert open_encoder("dbt-risk", settings, open_cohort(cohort), (), "auto", 1)[1] == expected

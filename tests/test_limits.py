@@ -337,7 +337,8 @@ def test_no_name_or_birth_date_reaches_any_output(mammokit, empty_cache, tmp_pat
     private = dict.fromkeys(NAMES, NAME) | dict.fromkeys(BIRTHS, BORN)
     rows = {"path": [f"archive/{n}/LCC.dcm" for n in range(24)], "density": list("BC" * 12)}
     pd.DataFrame(rows | private).to_csv("manifest.csv", index=False)
-    tiny = " ".join(f"--set {key}={value}".replace(", ", ",") for key, value in TINY.items())
+    brief = TINY | {"epochs": 1}
+    tiny = " ".join(f"--set {key}={value}".replace(", ", ",") for key, value in brief.items())
 
     def run(line):
         status, printed = mammokit(*line.split())
@@ -346,10 +347,7 @@ def test_no_name_or_birth_date_reaches_any_output(mammokit, empty_cache, tmp_pat
 
     printed = run("index archive --metadata manifest.csv --out out/cohort --workers 1")
     printed += run("split out/cohort --test 0.3")
-    printed += run(
-        f"train density out/cohort {tiny} --set epochs=1 --workers 1 --log out/log.csv "
-        "--out out/model"
-    )
+    printed += run(f"train density out/cohort {tiny} --workers 1 --log out/log.csv --out out/model")
     printed += run("predict out/model archive --workers 1 --out out/density.csv")
     pd.read_csv("out/density.csv").assign(**private).to_csv("scores.csv", index=False)
     printed += run(
