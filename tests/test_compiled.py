@@ -76,18 +76,34 @@ def test_pytorch_takes_over_what_is_compiled_wrongly_or_not_at_all(monkeypatch, 
     assert relative_error(found, plain(network)) < 0.04
 
 
+ONE_LAYER = """
+from mammokit.inference.compiled import compile_maps
+from mammokit.models.backbones import BackboneSettings, Encoder
+settings = BackboneSettings(backbone="longimam-cnn", width=4, depth=1)
+assert compile_maps(Encoder(settings, (8, 8), for_training=False).eval(), (8, 8), 1)
+"""
+
+
+def test_a_signal_is_handled_after_a_compiled_encoder_is_gone():
+    script = """
+import gc, signal, sys, threading
+(thread := threading.Thread(target=gc.collect)).start()
+thread.join()
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+signal.raise_signal(signal.SIGTERM)
+"""
+    held = "import gc; gc.disable()" + ONE_LAYER
+    assert subprocess.run([sys.executable, "-c", held + script]).returncode == 7
+
+
 def test_openvino_reports_to_nobody(tmp_path):
     """Its telemetry is on unless CI is set. The hook stops any attempt before it is made."""
     script = """
 import os, sys
 events = ("socket.connect", "socket.getaddrinfo", "os.fork", "urllib.Request")
 sys.addaudithook(lambda event, _: event in events and os._exit(3))
-from mammokit.inference.compiled import compile_maps
-from mammokit.models.backbones import BackboneSettings, Encoder
-settings = BackboneSettings(backbone="longimam-cnn", width=4, depth=1)
-assert compile_maps(Encoder(settings, (8, 8), for_training=False).eval(), (8, 8), 1)
-assert not sys.modules.get("openvino_telemetry")
 """
+    script += ONE_LAYER + 'assert not sys.modules.get("openvino_telemetry")'
     environment = {name: value for name, value in os.environ.items() if name != "CI"}
     subprocess.run(
         [sys.executable, "-c", script], env=environment | {"HOME": str(tmp_path)}, check=True

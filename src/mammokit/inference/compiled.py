@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from threading import local
 from types import ModuleType
 from typing import Any
@@ -31,6 +32,12 @@ def import_openvino() -> ModuleType:
     import openvino
 
     return openvino
+
+
+@cache
+def _core() -> Any:
+    """Kept for good: it gives the thread a new stack for signals, and frees that if it goes."""
+    return import_openvino().Core()
 
 
 def compile_maps(encoder: Encoder, size: Size, cores: int) -> Maps | None:
@@ -91,7 +98,7 @@ class _Compiled:
             "NUM_STREAMS": cores,
             "ENABLE_CPU_PINNING": False,  # Two runs would be pinned to the same cores.
         }
-        self._model = openvino.Core().compile_model(graph, "CPU", settings)
+        self._model = _core().compile_model(graph, "CPU", settings)
         self._of_thread: Any = local()
 
     def __call__(self, image: Tensor) -> Tensor:
