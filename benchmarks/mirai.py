@@ -76,7 +76,7 @@ def main():
     for count in (1, 10):
         arguments = folder, make_archive("10011", count), "--out", scratch() / "out.csv"
         seconds, memory = command("predict", *arguments, memory=True)
-        print(f"The command, start-up included, on {count} exams: {seconds:.1f} s, {memory:.1f} GB")
+        print(f"The command, start-up included, on {count} exams: {seconds:.1f} s, {memory:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def features():
     cohort = exam(slices=8)
     model, _ = open_encoder("dbt-risk", {}, cohort, (), "float32", None)
     backbone = timm.create_model(model.description.architecture.backbone, pretrained=True).eval()
-    paths = cohort.paths(cohort.images.head(2))
+    paths = cohort.paths(cohort.images.query("kind == 'tomosynthesis'").head(2))
     plain, theirs = timed(lambda: torch.stack([plain_features(backbone, path) for path in paths]))
     for precision in precisions():
         options = {"precision": precision, "out": scratch() / "a.parquet"}

@@ -189,7 +189,7 @@ class PixelSource:
 
     def _converted(self, parts: Iterator[tuple[str, Part]]) -> Iterator[tuple[str, Part]]:
         cores = count_workers(self.workers)
-        most = cores * max(4, _PIXELS_PER_CORE // prod(self.preprocessing.size))
+        most = cores * max(2, _PIXELS_PER_CORE // prod(self.preprocessing.size))
         while turn := list(_taking(parts, most)):
             arrays = [part.pixels for _, part in turn if part.pixels is not None]
             if arrays:
