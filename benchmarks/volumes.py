@@ -54,7 +54,7 @@ def features():
     paths = cohort.paths(cohort.images.query("kind == 'tomosynthesis'").head(2))
     plain, theirs = timed(lambda: torch.stack([plain_features(backbone, path) for path in paths]))
     for precision in precisions():
-        options = {"precision": precision, "out": scratch() / "a.parquet"}
+        options = {"precision": precision, "out": scratch() / "a.parquet", "force": True}
         timed(api.embed, model, exam(slices=4, height=64), **options)  # It is compiled once.
         seconds, table = timed(api.embed, model, cohort, **options)
         ours = torch.tensor(table.head(2).filter(like="feature_").to_numpy()[:, : theirs.shape[1]])
