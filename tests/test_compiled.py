@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
 import numpy as np
@@ -22,7 +23,10 @@ SMALL = {
     "dbt-risk": {"backbone": "test_vit"},
     "detector": {"backbone": "test_convnext", "stages": [1, 2]},
 }
-pytestmark = pytest.mark.skipif(runtime.best_device().type != "cpu", reason="for a processor")
+DEVICE = runtime.best_device()
+pytestmark = pytest.mark.skipif(
+    DEVICE.type != "cpu" or not runtime.has_bfloat16(DEVICE), reason="for a processor with bfloat16"
+)
 
 
 def network_of(recipe):
@@ -58,6 +62,13 @@ def test_changed_weights_are_compiled_again():
     next(network.encoder.parameters()).data.neg_()
     second = runtime.Encoding(network, SIZE, "bfloat16")(PIXELS)
     assert relative_error(second, plain(network)) < 0.04 < relative_error(first, plain(network))
+
+
+def test_threads_that_ask_at_once_share_one_compilation():
+    encoder = network_of("longimam-backbone").encoder
+    with ThreadPoolExecutor(4) as pool:
+        found = set(pool.map(lambda _: compiled.compile_maps(encoder, SIZE, 1), range(4)))
+    assert len(found) == 1 and None not in found
 
 
 def mistranslate(encoder, *_):

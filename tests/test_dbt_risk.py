@@ -363,3 +363,13 @@ def test_a_head_that_standardises_learns_from_float32(cohort, monkeypatch, stand
     monkeypatch.setattr(runtime, "has_bfloat16", lambda _: True)
     settings = TINY | {"standardise": standardise}
     assert open_encoder("dbt-risk", settings, open_cohort(cohort), (), "auto", 1)[1] == expected
+
+
+def test_a_training_on_other_features_is_not_resumed(cohort, tmp_path, monkeypatch, empty_cache):
+    """`auto` is the same word on two machines that share a cache, but not the same precision."""
+    found = []
+    for has_bfloat16 in (False, True):
+        monkeypatch.setattr(runtime, "has_bfloat16", lambda _, has=has_bfloat16: has)
+        model = api.train("dbt-risk", cohort, out=tmp_path / "m", settings=TINY | UNSCALED)
+        found.append((model.description.precision, len(list(empty_cache.rglob("*.pt")))))
+    assert found == [("float32", 1), ("bfloat16", 2)]

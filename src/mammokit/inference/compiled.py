@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import cache
-from threading import local
+from threading import Lock, local
 from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -24,6 +24,7 @@ _MOST_RELATIVE_ERROR = 0.2
 _LARGE_BYTES = 50_000_000
 # Compiling takes seconds, and a trial of precision comes before the run itself.
 _KEPT: WeakKeyDictionary[Encoder, tuple[object, Maps | None]] = WeakKeyDictionary()
+_COMPILING = Lock()  # The exporter swaps an encoder's weights for stand-ins while it traces.
 
 
 def import_openvino() -> ModuleType:
@@ -42,13 +43,14 @@ def _core() -> Any:
 
 def compile_maps(encoder: Encoder, size: Size, cores: int) -> Maps | None:
     """For one image at a time on each core. None if OpenVINO cannot do what PyTorch does."""
-    made_for = fingerprint_of(encoder), size, cores
-    if encoder not in _KEPT or _KEPT[encoder][0] != made_for:
-        _set_weights_aside(encoder)
-        _KEPT[encoder] = made_for, _checked(encoder, size, cores)
-        page_out()
-        release_heap()
-    return _KEPT[encoder][1]
+    with _COMPILING:
+        made_for = fingerprint_of(encoder), size, cores
+        if encoder not in _KEPT or _KEPT[encoder][0] != made_for:
+            _set_weights_aside(encoder)
+            _KEPT[encoder] = made_for, _checked(encoder, size, cores)
+            page_out()
+            release_heap()
+        return _KEPT[encoder][1]
 
 
 def _set_weights_aside(encoder: Encoder) -> None:
@@ -68,11 +70,12 @@ def _checked(encoder: Encoder, size: Size, cores: int) -> Maps | None:
         release_heap()
         try:
             maps = _Compiled(encoder, noise, cores)
-            error = (maps(noise).view_as(expected) - expected).norm()
+            found = maps(noise)
+            is_close = (found - expected).norm() <= _MOST_RELATIVE_ERROR * expected.norm()
+            if is_close and found.shape == expected.shape:
+                return maps
         except Exception:  # The exporter and OpenVINO each have errors of their own.
-            error = torch.tensor(torch.nan)
-    if error <= _MOST_RELATIVE_ERROR * expected.norm():
-        return maps
+            log.debug("Compiling failed.", exc_info=True)
     log.info("OpenVINO cannot run this encoder, so PyTorch will, more slowly.")
     return None
 

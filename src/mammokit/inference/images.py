@@ -28,7 +28,7 @@ from mammokit.inference.decoding import Part, split_stored, stream_slices
 from mammokit.models.batch import Fetch
 
 # Raised whenever the same file and settings would give other pixels, so that none is stale.
-_VERSION = 1
+PIXELS_VERSION = 1
 # The network takes this many pixels in a turn, while the workers decode a little way ahead.
 _PIXELS_PER_CORE = 4_000_000
 # Finished images are stored once they are this many bytes, or have waited this many seconds.
@@ -106,7 +106,8 @@ class PixelSource:
 
     def __init__(self, preprocessing: Preprocessing, workers: int | None) -> None:
         self.preprocessing, self.workers = preprocessing, workers
-        self.made_by = {"version": _VERSION, "preprocessing": preprocessing.model_dump(mode="json")}
+        steps = preprocessing.model_dump(mode="json")
+        self.made_by = {"version": PIXELS_VERSION, "preprocessing": steps}
         self.pixels: Store | Memory = Memory()
         if not isinstance(pools.chosen.get(), pools.ThisThread):  # A cluster's worker keeps none.
             self.pixels = Store("pixels", **self.made_by)

@@ -11,7 +11,7 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.core.cache import Journal
 from mammokit.core.hashing import fingerprint, hash_bytes
 from mammokit.core.progress import progress
-from mammokit.inference.images import Loaded, hash_images
+from mammokit.inference.images import PIXELS_VERSION, Loaded, hash_images
 from mammokit.models.maps import MapEncoder
 from mammokit.models.model import Model, fingerprint_of
 
@@ -39,9 +39,8 @@ def manageable_parts(model: Model, cohort: Cohort) -> Iterator[Cohort]:
 
 def journal_of(model: Model, precision: str) -> Journal:
     members = [fingerprint_of(member) for member in model.members]
-    made_by = fingerprint(
-        __version__, model.description.model_dump(mode="json"), members, precision
-    )
+    description = model.description.model_dump(mode="json")
+    made_by = fingerprint(__version__, PIXELS_VERSION, description, members, precision)
     return Journal(f"answers-{made_by}")
 
 

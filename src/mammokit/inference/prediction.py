@@ -11,7 +11,7 @@ from mammokit.cohort.cohort import Cohort
 from mammokit.cohort.samples import Inputs, why_unusable
 from mammokit.core.errors import MammokitError
 from mammokit.core.table_output import write_table
-from mammokit.inference import visits
+from mammokit.inference import runtime, visits
 from mammokit.inference.explanation import write_explanations
 from mammokit.inference.features import PHANTOM_MODEL, for_each_member
 from mammokit.inference.images import Loaded, hash_images
@@ -97,7 +97,9 @@ def answer(
 
 
 def _columns(model: Model, loaded: list[Loaded], precision: str) -> pd.DataFrame:
-    head = partial(run_head, drop=["features"], mixed=precision == "bfloat16")
+    # A cluster's workers may have bfloat16 where this machine, which runs the head, has not.
+    mixed = precision == "bfloat16" and runtime.has_bfloat16(runtime.best_device())
+    head = partial(run_head, drop=["features"], mixed=mixed)
     outputs = concatenate(list(map(head, model.members, loaded)))
     samples = pd.concat([each.samples.table for each in loaded], ignore_index=True)
     return model.description.task.columns(outputs, samples, model.description.trusted_calibration)

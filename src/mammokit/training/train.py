@@ -16,7 +16,7 @@ from mammokit.core.hashing import fingerprint, hash_bytes
 from mammokit.core.progress import log
 from mammokit.inference import runtime
 from mammokit.inference.features import FeatureSource
-from mammokit.inference.images import PixelSource
+from mammokit.inference.images import PIXELS_VERSION, PixelSource
 from mammokit.inference.parts import MOST_STORED_BYTES
 from mammokit.inference.precision import for_features
 from mammokit.models.model import Model, fingerprint_of, load_model
@@ -165,7 +165,7 @@ def _train_member(
             return FeatureSource(model, workers, precision)
         return PixelSource(recipe.preprocessing, workers)
 
-    key = _examples_key(recipe, network, train_part, validation_part)
+    key = _examples_key(recipe, network, precision, train_part, validation_part)
     if not encoded or key not in shelf:
         shelf.clear()
         with team.leader_first():  # The others then find everything in the store.
@@ -173,7 +173,8 @@ def _train_member(
     train, watched = shelf[key] if encoded else shelf.pop(key)
     # The examples stand for `inputs`: recipes that choose the same images share a checkpoint.
     method = recipe.model_dump(mode="json", exclude={"inputs", *PARENTS})
-    key = fingerprint(__version__, method, fingerprint_of(network), _key(train), _key(watched))
+    made_by = __version__, PIXELS_VERSION, precision, method
+    key = fingerprint(made_by, fingerprint_of(network), _key(train), _key(watched))
     trainer = Trainer(recipe, network, train, watched, encoded)
     trainer.fit(cache_folder("checkpoints") / f"{key}.pt", history.add)
 
@@ -182,17 +183,19 @@ def _train_member(
             weight.data = weight.data.half().float()
     is_bare = isinstance(network.encoder, torch.nn.Identity)  # Its pixels are its features.
     is_same = is_bare or (encoded and not settings.half_precision_weights)
+    if team.rank:  # Only a new source sees what the leader is about to store.
+        source.cache_clear()
     with team.leader_first():
         features = source() if is_same else FeatureSource(model, workers)
         validation = load_examples(recipe, validation_part, features, "validation")
     return _Member(network, train, validation, precision if is_same else "float32")
 
 
-def _examples_key(recipe: Recipe, network: Network, *parts: Cohort) -> str:
+def _examples_key(recipe: Recipe, network: Network, precision: str, *parts: Cohort) -> str:
     chosen_by = recipe.model_dump(mode="json", include={"task", "inputs", "preprocessing"})
     watched = recipe.training.validation_samples and recipe.training.model_dump(mode="json")
     exams = [(str(part.root), part.exams["exam_id"].tolist()) for part in parts]
-    how = recipe.architecture.uses_boxes, recipe.training.precision
+    how = recipe.architecture.uses_boxes, precision
     return fingerprint(chosen_by, watched, how, fingerprint_of(network.encoder), exams)
 
 
