@@ -38,7 +38,7 @@ def stream_slices(
         [(scans[at], places) for at, places in parts],
         label=None,
         workers=workers,
-        batch_size=min(8, _step(preprocessing.size) // longest),
+        batch_size=min(8, _PIXELS_PER_PART // (prod(preprocessing.size) * longest)),
     )
     failed = None
     for (at, places), result in zip(parts, results, strict=True):
