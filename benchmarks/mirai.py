@@ -73,7 +73,7 @@ def main():
                 f"| {name} | {precision} | {loop / 2:.1f} s | {ours:.1f} s | "
                 f"{loop / 2 / ours:.1f} | {difference:.0e} |"
             )
-    for count in (1, 10):
+    for count in (1, 10, 64):  # With the last, `auto` tries bfloat16.
         arguments = folder, make_archive("10011", count), "--out", scratch() / "out.csv"
         seconds, memory = command("predict", *arguments, memory=True)
         print(f"The command, start-up included, on {count} exams: {seconds:.1f} s, {memory:.2f} GB")

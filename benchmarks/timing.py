@@ -34,9 +34,9 @@ def timed(call, *arguments, empty_cache=True, **options):
 
 
 def command(*arguments, memory=False):
-    """Seconds from a cold start with an empty cache and, if asked, the tree's peak PSS in GB.
+    """Seconds from a cold start with an empty cache and, if asked, its peak memory in GB.
 
-    Watching memory slows the command a little.
+    That is all that the command has resident, libraries included, and its workers' own memory.
     """
     line = [Path(sys.executable).with_name("mammokit"), *map(str, arguments)]
     environment = os.environ | {"MAMMOKIT_CACHE": str(scratch())}
@@ -44,9 +44,10 @@ def command(*arguments, memory=False):
     process = psutil.Popen(line, env=environment, stdout=subprocess.DEVNULL)
     while memory and process.poll() is None:
         with suppress(psutil.Error):
-            tree = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_full_info().pss for each in tree))
-        time.sleep(0.25)
+            workers = (each.memory_info() for each in process.children(recursive=True))
+            own = sum(each.rss - each.shared for each in workers)
+            peak = max(peak, process.memory_info().rss + own)
+        time.sleep(0.1)
     if process.wait():
         raise SystemExit(f"failed: {line}")
     return time.perf_counter() - start, peak / 1e9
