@@ -92,9 +92,12 @@ class Cohort:
         return same_records and made.get("made_from") == self._basis(name)
 
     def with_table(self, name: str, table: pd.DataFrame) -> Self:
+        self._stamp(name, table)
+        return replace(self, tables=self.tables | {name: table})
+
+    def _stamp(self, name: str, table: pd.DataFrame) -> None:
         if name in _MADE_FROM:
             table.attrs["made_from"] = self._basis(name)
-        return replace(self, tables=self.tables | {name: table})
 
     def _basis(self, name: str) -> str:
         table, column = _MADE_FROM[name]
@@ -123,8 +126,8 @@ class Cohort:
             if self.is_current(name)
         }
         part = replace(self, tables=parts, folder=None)
-        for name in _MADE_FROM.keys() & parts.keys():
-            parts[name].attrs["made_from"] = part._basis(name)
+        for name, table in parts.items():
+            part._stamp(name, table)
         return part
 
     def of_split(self, split: str) -> Self:

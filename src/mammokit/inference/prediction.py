@@ -107,11 +107,13 @@ def _columns(model: Model, loaded: list[Loaded], precision: str) -> pd.DataFrame
 
 def choose_precision(model: Model, cohort: Cohort, precision: str, workers: int | None) -> str:
     """`auto` is bfloat16 only if the model learned from that, or a trial shows that it agrees."""
-    if could_be_faster(precision) and model.description.precision == "bfloat16":
+    if not could_be_faster(precision):
+        return precision.replace("auto", "float32")
+    if model.description.precision == "bfloat16":
         return "bfloat16"
     women = cohort.images.loc[cohort.images["selected"], "patient_id"].unique()
-    if not could_be_faster(precision) or len(women) < 8 * _TRIAL_WOMEN:
-        return precision.replace("auto", "float32")
+    if len(women) < 8 * _TRIAL_WOMEN:
+        return "float32"
     trial = cohort.of_women(women[:: len(women) // _TRIAL_WOMEN])
     exact, fast = (
         answer(model, trial, each, workers)[0].select_dtypes("number")

@@ -18,13 +18,8 @@ class _Subsampling(nn.Conv2d):
 
 def made_safe(layer: Layer) -> Layer:
     for each in layer.modules():
-        is_pointwise = type(each) is nn.Conv2d and (*each.kernel_size, *each.padding) == (
-            1,
-            1,
-            0,
-            0,
-        )
-        if is_pointwise and each.stride != (1, 1):
+        is_pointwise = type(each) is nn.Conv2d and each.kernel_size == (1, 1)
+        if is_pointwise and each.padding == (0, 0) and each.stride != (1, 1):
             each.__class__ = _Subsampling
     return layer
 
